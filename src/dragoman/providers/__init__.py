@@ -1,0 +1,1 @@
+"""Transport to providers, and the embedded engine."""
