@@ -1,0 +1,1 @@
+"""How each gateway is installed, configured, started and stopped."""

@@ -1,0 +1,49 @@
+"""Dragoman with its default settings, and the mock as one provider for each dialect."""
+
+import signal
+import sys
+from pathlib import Path
+
+from benchmarks.dialects import PROVIDERS, Pair
+from benchmarks.gateways.process import Contender, Launch
+from benchmarks.scripts import MODEL
+
+NAME = "dragoman"
+
+_ADMIN_KEY = "dg_dummy_admin_key_for_benchmarks"
+_MODELS = {dialect: f"mock-{dialect}/{MODEL}" for dialect in PROVIDERS}
+
+
+def contender(pairs: list[Pair], wrapper: list[str]) -> Contender:
+    def prepare(home: Path, port: int, mock_origin: str) -> Launch:
+        config = home / "dragoman.toml"
+        config.write_text("\n".join(_provider_config(dialect, mock_origin) for dialect in PROVIDERS))
+        serve = ["serve", "--config", str(config), "--port", str(port), "--data-dir", str(home / "data")]
+        # A profiler's output would be deleted with the scratch home.
+        directory = Path.cwd() if wrapper else home
+        return Launch(
+            [*wrapper, sys.executable, "-m", "dragoman", *serve],
+            {"DRAGOMAN_ADMIN_KEY": _ADMIN_KEY},
+            directory,
+        )
+
+    # Profilers write their results when interrupted, but not when terminated.
+    stop_signal = signal.SIGINT if wrapper else signal.SIGTERM
+    return Contender(NAME, pairs, _MODELS, "/health", prepare, client_key, stop_signal)
+
+
+async def client_key(origin: str) -> str:
+    return _ADMIN_KEY
+
+
+def _provider_config(dialect: str, mock_origin: str) -> str:
+    return f"""\
+[providers.mock-{dialect}]
+dialect = "{dialect}"
+base_url = "{mock_origin}{PROVIDERS[dialect].BASE_PATH}"
+api_key = "dummy-provider-key"
+
+[models."{_MODELS[dialect]}"]
+input_per_million = 1.0
+output_per_million = 4.0
+"""
