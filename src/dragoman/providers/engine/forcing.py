@@ -18,11 +18,14 @@ _SAMPLING_OPTIONS = (
     *("temperature", "top_p", "top_k", "min_p", "seed", "logit_bias"),
     *("presence_penalty", "frequency_penalty", "repeat_penalty"),
 )
-_NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 # In a schema these hold data, where "$ref" is only a key...
 _DATA_KEYWORDS = {"const", "enum", "default", "examples"}
 # ...and these hold schemas under names of the author's choice, which may be "default" or "enum".
 _NAMING_KEYWORDS = {"properties", "patternProperties", "$defs", "definitions"}
+_UNCONSTRAINED = (
+    "The embedded model made no valid tool call. A tool's schema may have a pattern or reference "
+    "that the engine cannot compile."
+)
 
 
 class _Call(msgspec.Struct):
@@ -34,7 +37,8 @@ async def forced_call(post: Post, chat: dict[str, Any]) -> dict[str, Any]:
     """Answer an OpenAI Chat request with one call to one of its tools, as a whole `chat.completion`."""
     request = {name: chat[name] for name in _SAMPLING_OPTIONS if chat.get(name) is not None}
     request["prompt"] = await _prompt(post, chat)
-    request["json_schema"] = _call_schema([tool["function"] for tool in chat["tools"]])
+    functions = [tool["function"] for tool in chat["tools"]]
+    request["grammar"] = _call_grammar(functions)
     for name in ("max_tokens", "max_completion_tokens"):
         if chat.get(name) is not None:
             request["n_predict"] = chat[name]
@@ -44,7 +48,7 @@ async def forced_call(post: Post, chat: dict[str, Any]) -> dict[str, Any]:
 
     reply = await post("/completion", request)
 
-    message = _message(reply)
+    message = _message(reply, {function["name"] for function in functions})
     return {
         "id": f"chatcmpl-{secrets.token_hex(12)}",
         "object": "chat.completion",
@@ -68,10 +72,12 @@ async def forced_call(post: Post, chat: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _prompt(post: Post, chat: dict[str, Any]) -> str:
-    # The schema leaves no room to think, so the template must not open a thinking block.
     conversation = {
         "messages": chat["messages"],
         "tools": chat["tools"],
+        # The tools are still shown, but the engine builds no parser for them, which fails on `"$ref": "#"`.
+        "tool_choice": "none",
+        # The schema leaves no room to think, so the template must not open a thinking block.
         "chat_template_kwargs": {"enable_thinking": False},
     }
     prompt: str = (await post("/apply-template", conversation))["prompt"]
@@ -79,13 +85,23 @@ async def _prompt(post: Post, chat: dict[str, Any]) -> str:
     return f"{prompt}{_CALL_TAG}\n" if _CALL_TAG in prompt else prompt
 
 
+def _call_grammar(functions: list[dict[str, Any]]) -> str:
+    """What the engine would make of a `json_schema`, but with a newline allowed after the JSON.
+
+    Models close a call with one token, such as `"}}` and a newline. Where that token is forbidden they
+    cannot close the last string either, and fill it with nonsense.
+    """
+    # Unless lenient, one keyword that cannot be enforced switches off the whole grammar, without an error.
+    schema = {**_call_schema(functions), "x-guidance": {"lenient": True, "coerce_one_of": True}}
+    return f'%llguidance {{}}\nstart: call "\\n"?\ncall: %json {msgspec.json.encode(schema).decode()}'
+
+
 def _call_schema(functions: list[dict[str, Any]]) -> dict[str, Any]:
     definitions = {}
     calls = []
     for index, function in enumerate(functions):
         home = f"#/$defs/tool{index}"
-        parameters = {"type": "object", **(function.get("parameters") or _NO_PARAMETERS)}
-        definitions[f"tool{index}"] = _rebased(parameters, home)
+        definitions[f"tool{index}"] = _rebased(_parameters(function), home)
         calls.append(
             {
                 "type": "object",
@@ -96,6 +112,15 @@ def _call_schema(functions: list[dict[str, Any]]) -> dict[str, Any]:
             }
         )
     return {"anyOf": calls, "$defs": definitions}
+
+
+def _parameters(function: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", **(function.get("parameters") or {"properties": {}})}
+    # An id of its own would make references resolve against it, and not against the call's schema.
+    schema.pop("$id", None)
+    if schema.get("properties") == {}:  # How clients spell "takes nothing".
+        schema.setdefault("additionalProperties", False)
+    return schema
 
 
 def _rebased(schema: Any, home: str) -> Any:
@@ -115,14 +140,16 @@ def _rebased(schema: Any, home: str) -> Any:
     return moved
 
 
-def _message(reply: dict[str, Any]) -> dict[str, Any]:
+def _message(reply: dict[str, Any], names: set[str]) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": None, "refusal": None}
     try:
         call = msgspec.json.decode(reply["content"], type=_Call)
     except msgspec.DecodeError as error:
         if reply["stop_type"] == "limit":
             return message  # Half a call is no call.
-        raise bad_upstream(f"The embedded model finished without a valid tool call: {error}") from error
+        raise bad_upstream(_UNCONSTRAINED) from error
+    if call.name not in names:
+        raise bad_upstream(_UNCONSTRAINED)
     function = {"name": call.name, "arguments": bytes(call.arguments).decode()}
     message["tool_calls"] = [
         {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}

@@ -1,14 +1,15 @@
 """Fetches a model from Hugging Face: a GGUF file if the repository has one, else safetensors to convert."""
 
 import contextlib
+import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import httpx2
 from huggingface_hub import HfApi, hf_hub_download
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, RepositoryNotFoundError
-from huggingface_hub.utils import httpx
 from huggingface_hub.utils import logging as hub_logging
 from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
@@ -26,7 +27,7 @@ _LISTING_TIMEOUT_SECONDS = 30
 
 def fetch(repository: str, choice: str | None, *, downloads: Path, output: Path) -> None:
     """Leave the model's GGUF file, or all its shards, in `output`."""
-    hub_logging.set_verbosity(hub_logging.ERROR)
+    hub_logging.set_verbosity(logging.ERROR)
     with _explained_failures():
         info = HfApi().model_info(repository, timeout=_LISTING_TIMEOUT_SECONDS)
     files = [file.rfilename for file in info.siblings or ()]
@@ -86,7 +87,7 @@ def _explained_failures() -> Iterator[None]:
         raise StartError("Hugging Face has no such repository. If it is private, set HF_TOKEN.") from error
     except HfHubHTTPError as error:
         raise StartError(f"Hugging Face answered with status {error.response.status_code}") from error
-    except (httpx.HTTPError, OSError, ValueError, RuntimeError) as error:
+    except (httpx2.HTTPError, OSError, ValueError, RuntimeError) as error:
         raise StartError(
             f"it could not be downloaded ({str(error).strip() or type(error).__name__}). "
             "Its first use needs a connection to Hugging Face; a path to a .gguf file needs none."
