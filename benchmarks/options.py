@@ -47,7 +47,7 @@ def parse_options() -> Options:
         metavar="DIR",
         help="where peers are installed when missing (default: .peers_cache in the repository)",
     )
-    add("--seconds", type=_positive(float), default=0.8, help="length of each sample (default: %(default)s)")
+    add("--seconds", type=_positive(float), default=0.5, help="length of each sample (default: %(default)s)")
     add("--rounds", type=_positive(int), default=5, help="samples behind each median (default: %(default)s)")
     add("--seed", type=int, default=0, help="picks the text, tools and image (default: %(default)s)")
     add("--no-memory", dest="memory", action="store_false", help="skip start-up time and memory")
