@@ -1,5 +1,7 @@
 """Failures, in terms that every dialect can write in its own form."""
 
+import logging
+import traceback
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
@@ -10,14 +12,17 @@ from msgspec import Struct
 class Fault(Enum):
     """What went wrong: the usual HTTP status, and a stable code."""
 
+    MALFORMED = (400, "malformed_request")
     INVALID = (400, "invalid_request")
     UNSUPPORTED = (400, "unsupported_parameter")
     CONTEXT_OVERFLOW = (400, "context_length_exceeded")
     UNAUTHENTICATED = (401, "invalid_api_key")
+    NO_KEY = (401, "missing_api_key")
     BUDGET_SPENT = (402, "budget_exceeded")
     FORBIDDEN = (403, "permission_denied")
     NOT_FOUND = (404, "not_found")
     UNKNOWN_MODEL = (404, "model_not_found")
+    WRONG_METHOD = (405, "method_not_allowed")
     CONFLICT = (409, "conflict")
     TOO_LARGE = (413, "request_too_large")
     RATE_LIMITED = (429, "rate_limit_exceeded")
@@ -64,6 +69,7 @@ class GatewayError(Exception):
         self.retry_after = retry_after
         self.quotas = quotas
         self.provider = provider
+        self.help_url: str | None = None
         # The provider's own error object, by dialect, for clients that speak the same one.
         self.native = native or {}
 
@@ -73,4 +79,17 @@ def invalid(field: str, problem: str) -> GatewayError:
 
 
 def bad_upstream(problem: str) -> GatewayError:
+    """`problem` continues a sentence that the gateway begins with the model's name."""
     return GatewayError(Fault.BAD_UPSTREAM, problem)
+
+
+def malformed(field: str, problem: str) -> GatewayError:
+    """The body is not JSON, or not of the right shape."""
+    return GatewayError(Fault.MALFORMED, f"{field or 'Request body'}: {problem}", field=field or None)
+
+
+def internal_error(cause: BaseException) -> GatewayError:
+    """Logs where a fault of ours happened. Its message is left out, as it could hold a secret or a prompt."""
+    where = "".join(traceback.format_tb(cause.__traceback__))
+    logging.getLogger("dragoman").error("Internal error: %s\n%s", type(cause).__name__, where)
+    return GatewayError(Fault.INTERNAL, "The gateway hit an internal error; its log has the details")

@@ -1,0 +1,224 @@
+"""From the name in a request to the models that may serve it."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from dragoman.catalog.config import Config, ConfigError, ModelConfig, RouteConfig, nearest, setting
+from dragoman.catalog.presets import build_profile, matches, presets
+from dragoman.catalog.price_list import Pricing, find_listing, listed_models
+from dragoman.catalog.prices import FREE
+from dragoman.catalog.providers import LOCAL, Provider, configured_providers
+from dragoman.core.errors import Fault, GatewayError
+from dragoman.core.models import ModelCard
+from dragoman.core.profiles import Profile
+
+MAX_MODEL_NAME = 256
+
+_EMBEDDED = {
+    "local/chat": ModelConfig(
+        source="ibm-granite/granite-4.0-350m",
+        context_window=32768,
+        max_output_tokens=32768,
+        lacks=("reasoning",),
+    ),
+    "local/embed": ModelConfig(
+        source="sentence-transformers/all-MiniLM-L6-v2", embedding=True, context_window=512
+    ),
+}
+_DEFAULT_ROUTES = {name: RouteConfig(("local/chat",)) for name in ("default", "aqa")}
+
+
+class Target(Struct, frozen=True):
+    """One model at one provider."""
+
+    name: str
+    provider: Provider
+    model: str  # As the provider knows it.
+    profile: Profile
+    pricing: Pricing
+    config: ModelConfig
+    title: str
+    description: str | None
+    deprecated: bool
+
+    @property
+    def embedding(self) -> bool:
+        return "embed" in self.model.lower() if self.config.embedding is None else self.config.embedding
+
+
+class Route(Struct, frozen=True):
+    name: str | None  # None when the request named a model.
+    targets: tuple[Target, ...]
+
+
+class Catalog:
+    def __init__(self, config: Config, environment: Mapping[str, str]) -> None:
+        self.providers = configured_providers(config, environment)
+        self.warnings: list[str] = []
+        self._models = _EMBEDDED | {name: self._checked(name, model) for name, model in config.models.items()}
+        declared = _DEFAULT_ROUTES | config.routes
+        self._routes = {name: self._members(name, declared, ()) for name in declared}
+        self.target = lru_cache(maxsize=4096)(self._target)
+        self.resolve = lru_cache(maxsize=4096)(self._resolve)
+
+    def _checked(self, name: str, model: ModelConfig) -> ModelConfig:
+        path = setting("models", name)
+        provider, _, rest = name.partition("/")
+        if not rest:
+            raise ConfigError(f'{path}: expected a name of the form "provider/model"')
+        self._check_provider(provider, path)
+        if provider != LOCAL:
+            if model.source:
+                raise ConfigError(f"{path}.source: only models under local/ have a source")
+            return model
+        if model.source:
+            return replace(model, embedding=bool(model.embedding or name == "local/embed"))
+        if name not in _EMBEDDED:
+            raise ConfigError(f"{path}.source: required; give a GGUF file or a Hugging Face repository")
+        given = {field: value for field, value in asdict(model).items() if value not in (None, ())}
+        return replace(_EMBEDDED[name], **given)
+
+    def _check_provider(self, provider: str, path: str) -> None:
+        known = self.providers.keys() | presets().providers.keys()
+        if provider not in known:
+            raise ConfigError(f"{path}: unknown provider {provider!r}; {nearest(provider, known)}")
+
+    def _members(self, name: str, routes: Mapping[str, RouteConfig], within: tuple[str, ...]) -> list[str]:
+        """A route's models as `provider/model`, with any route among them spelled out."""
+        path = setting("routes", name)
+        members: list[str] = []
+        for member in routes[name].models:
+            provider = member.partition("/")[0]
+            if member in routes and member != name:
+                if member in within:
+                    raise ConfigError(f"{path}: leads back to itself through {member!r}")
+                members += self._members(member, routes, (*within, name))
+            elif len(found := self._providers_of(member)) == 1:
+                members += found
+            elif "/" in member and provider not in self.providers:
+                self._check_provider(provider, path)
+                self.warnings.append(
+                    f"{path}: skipping {member}, as the provider {provider} is not switched on"
+                )
+            else:
+                raise ConfigError(
+                    f'{path}: no single model is named {member!r}; write it as "provider/model"'
+                )
+        if not members:
+            raise ConfigError(f"{path}: none of its providers is switched on; set their keys")
+        return list(dict.fromkeys(members))
+
+    def _providers_of(self, name: str) -> list[str]:
+        """The full names that a name could stand for."""
+        if self._is_full_name(name):
+            return [name]
+        return [
+            f"{provider.name}/{name}"
+            for provider in self.providers.values()
+            if (f"{provider.name}/{name}" in self._models and provider.name != LOCAL)
+            or (matches(name, provider.preset.serves) and find_listing(provider.preset.prices, name))
+        ]
+
+    def _is_full_name(self, name: str) -> bool:
+        provider, _, model = name.partition("/")
+        return name in self._models if provider == LOCAL else provider in self.providers and bool(model)
+
+    def _resolve(self, name: str) -> Route:
+        if len(name) > MAX_MODEL_NAME or not name.isprintable():
+            raise GatewayError(Fault.UNKNOWN_MODEL, f"No model is named {name[:80]!r}", field="model")
+        route = name if name in self._routes else None
+        if route is None and not self._is_full_name(name):
+            patterns = [pattern for pattern in self._routes if fnmatchcase(name, pattern)]
+            route = max(patterns, key=len, default=None)
+        if route is not None:
+            return Route(route, tuple(map(self.target, self._routes[route])))
+        found = self._providers_of(name)
+        if len(found) != 1:
+            raise GatewayError(Fault.UNKNOWN_MODEL, self._unknown(name, found), field="model")
+        return Route(None, (self.target(found[0]),))
+
+    def _unknown(self, name: str, found: list[str]) -> str:
+        if found:
+            return f"Several providers serve {name!r}. Name one of: {', '.join(found)}"
+        provider = name.partition("/")[0]
+        if "/" in name and provider not in self.providers and (preset := presets().providers.get(provider)):
+            switch = (
+                f"set {preset.key_variables[0]}" if preset.key_variables else f"add [providers.{provider}]"
+            )
+            return f"No model is named {name!r}: the provider {provider} is not switched on ({switch})"
+        known = {card.name: card.name for card in self.cards}
+        known = {full.partition("/")[2]: full for full in known if "/" in full} | known
+        close = dict.fromkeys(known[match] for match in get_close_matches(name.lower(), known, n=3))
+        hint = f"Did you mean {', '.join(close)}?" if close else "The model list shows what is available."
+        return f"No model is named {name!r}. {hint}"
+
+    def _target(self, name: str) -> Target:
+        provider_name, _, model = name.partition("/")
+        provider, config = self.providers[provider_name], self._models.get(name, ModelConfig())
+        listing = find_listing(provider.preset.prices, model)
+        limits = {
+            "context_window": config.context_window or (listing and listing.context_window),
+            "max_output_tokens": config.max_output_tokens,
+        }
+        profile = build_profile(
+            [
+                *presets().layers(provider.dialect, provider.preset_name, model),
+                {"has": provider.config.has, "lacks": provider.config.lacks, "issuer": provider.name},
+                {
+                    "has": config.has,
+                    "lacks": config.lacks,
+                    **{key: size for key, size in limits.items() if size},
+                },
+            ]
+        )
+        return Target(
+            name=name,
+            provider=provider,
+            model=model,
+            profile=profile,
+            pricing=Pricing(listing, config, FREE if provider_name == LOCAL else None),
+            config=config,
+            title=(listing and listing.name) or config.source or model,
+            description=listing.description if listing else None,
+            deprecated=bool(listing and listing.deprecated),
+        )
+
+    @cached_property
+    def cards(self) -> list[ModelCard]:
+        """The routes, the models that the config names, and the listed models of configured providers."""
+        names = {name for name in self._models if self._is_full_name(name)}
+        names.update(member for members in self._routes.values() for member in members)
+        for provider in self.providers.values():
+            preset = provider.preset
+            names.update(
+                f"{provider.name}/{preset.model_prefix}{listing.id}"
+                for listing in listed_models(preset.prices)
+                if matches(listing.id, preset.serves) and listing.is_match(preset.model_prefix + listing.id)
+            )
+        names.update(name for name in self._routes if not set(name) & set("*?["))
+        return [self.card(name) for name in sorted(names)]
+
+    def card(self, name: str) -> ModelCard:
+        """A route is described by its first model."""
+        route = self.resolve(name)
+        target = route.targets[0]
+        price = target.pricing.at()
+        return ModelCard(
+            name=name,
+            provider=target.provider.name,
+            display_name=name if route.name else target.title,
+            version=target.model,
+            description=f"Route to {', '.join(self._routes[route.name])}"
+            if route.name
+            else target.description,
+            embedding=target.embedding,
+            deprecated=target.deprecated,
+            profile=target.profile,
+            input_per_million=price.per_million("input") if price else None,
+            output_per_million=price.per_million("output") if price else None,
+        )

@@ -1,0 +1,153 @@
+"""The operator's config file."""
+
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from dragoman.core.profiles import Feature
+
+T = TypeVar("T", bound=Struct)
+
+Price = Annotated[float, Meta(ge=0, le=1e6)] | None
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+Positive = Annotated[int, Meta(gt=0)]
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+class ConfigError(Exception):
+    """Its message names the setting, and never shows a value that could be a secret."""
+
+
+class ServerConfig(Struct, frozen=True):
+    max_body_mb: Annotated[int, Meta(gt=0, le=2048)] = 100
+
+
+class ProviderConfig(Struct, frozen=True):
+    preset: str | None = None
+    dialect: str | None = None
+    base_url: str | None = None
+    api_key: str | None = None
+    headers: dict[str, str] = {}
+    connect_timeout: Seconds = 5
+    timeout: Seconds = 600
+    has: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+
+
+class ModelConfig(Struct, frozen=True):
+    input_per_million: Price = None
+    output_per_million: Price = None
+    cache_read_per_million: Price = None
+    cache_write_per_million: Price = None
+    reasoning_per_million: Price = None
+    context_window: Positive | None = None
+    max_output_tokens: Positive | None = None
+    embedding: bool | None = None
+    has: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    source: str | None = None
+
+
+class RouteConfig(Struct, frozen=True):
+    models: Annotated[tuple[str, ...], Meta(min_length=1)]
+    strategy: Literal["priority"] = "priority"
+
+
+class Config(Struct, frozen=True):
+    server: ServerConfig = ServerConfig()
+    providers: dict[str, ProviderConfig] = {}
+    models: dict[str, ModelConfig] = {}
+    routes: dict[str, RouteConfig] = {}
+
+
+def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
+    if path is None:
+        return Config()
+    try:
+        return parse_config(path.read_text(encoding="utf-8-sig"), environment)
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError("is not UTF-8 text; save it as UTF-8") from None
+
+
+def parse_config(text: str, environment: Mapping[str, str]) -> Config:
+    try:
+        document = _expand(tomllib.loads(text), "", environment)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"is not valid TOML: {error}") from None
+    _check_names(document, Config.__struct_fields__, "")
+    routes = {name: _as_route(route) for name, route in _table(document.get("routes", {}), "routes").items()}
+    return Config(
+        _convert(document.get("server", {}), ServerConfig, "server"),
+        _convert_each(document.get("providers", {}), ProviderConfig, "providers"),
+        _convert_each(document.get("models", {}), ModelConfig, "models"),
+        _convert_each(routes, RouteConfig, "routes"),
+    )
+
+
+def setting(parent: str, name: str) -> str:
+    """A setting's path, as TOML spells it."""
+    key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else msgspec.json.encode(name).decode()
+    return f"{parent}.{key}" if parent else key
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    close = get_close_matches(name.lower(), known, n=1, cutoff=0.5)
+    return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(sorted(known))}"
+
+
+def _as_route(route: Any) -> Any:
+    return route if isinstance(route, dict) else {"models": [route] if isinstance(route, str) else route}
+
+
+def _expand(value: Any, path: str, environment: Mapping[str, str]) -> Any:
+    def substitute(match: re.Match[str]) -> str:
+        if not environment.get(match[1], "").strip():
+            raise ConfigError(f"{path}: the environment variable {match[1]} is not set")
+        return environment[match[1]].strip()
+
+    if isinstance(value, dict):
+        return {key: _expand(item, setting(path, key), environment) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, path, environment) for item in value]
+    return _VARIABLE.sub(substitute, value).strip() if isinstance(value, str) else value
+
+
+def _table(value: Any, path: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ConfigError(f"{path}: expected a table, such as [{path}]")
+    return value
+
+
+def _check_names(table: dict[str, Any], known: Collection[str], path: str) -> None:
+    for name in table:
+        if name not in known:
+            raise ConfigError(f"{setting(path, name)}: unknown setting; {nearest(name, known)}")
+
+
+def _convert_each(tables: Any, kind: type[T], path: str) -> dict[str, T]:
+    return {name: _convert(table, kind, setting(path, name)) for name, table in _table(tables, path).items()}
+
+
+def _convert(table: Any, kind: type[T], path: str) -> T:
+    _check_names(_table(table, path), kind.__struct_fields__, path)
+    try:
+        converted = msgspec.convert(table, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, field = str(error).partition(" - at `$")
+        problem = problem.replace(" | null", "")
+        raise ConfigError(f"{path}{field.rstrip('`')}: {problem[0].lower()}{problem[1:]}") from None
+    for field in ("has", "lacks"):
+        for feature in getattr(converted, field, ()):
+            if feature not in get_args(Feature):
+                hint = nearest(feature, get_args(Feature))
+                raise ConfigError(f"{path}.{field}: unknown feature {feature!r}; {hint}")
+    return converted

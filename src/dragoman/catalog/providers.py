@@ -1,0 +1,102 @@
+"""Which providers are switched on, and where they are."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from dragoman.catalog.config import Config, ConfigError, ProviderConfig, nearest, setting
+from dragoman.catalog.presets import Preset, presets
+
+LOCAL = "local"
+OUR_KEY_PREFIX = "dg_"
+
+_PRINTABLE = re.compile(r"[ -~]*")
+
+
+class Provider(Struct, frozen=True):
+    name: str
+    preset_name: str | None
+    preset: Preset
+    base_url: str
+    api_key: str | None
+    config: ProviderConfig
+
+    @property
+    def dialect(self) -> str:
+        return self.preset.dialect
+
+    def __repr__(self) -> str:
+        return f"Provider({self.name!r})"  # Keeps the key out of logs.
+
+
+def configured_providers(config: Config, environment: Mapping[str, str]) -> dict[str, Provider]:
+    implied = {
+        name: ProviderConfig()
+        for name, preset in presets().providers.items()
+        if name == LOCAL or _key_from(preset, environment)
+    }
+    return {name: _provider(name, own, environment) for name, own in (implied | config.providers).items()}
+
+
+def _key_from(preset: Preset, environment: Mapping[str, str]) -> str | None:
+    # Users put the gateway's own keys in these variables for their clients.
+    keys = (environment.get(variable, "").strip() for variable in preset.key_variables)
+    return next((key for key in keys if key and not key.startswith(OUR_KEY_PREFIX)), None)
+
+
+def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str]) -> Provider:
+    path = setting("providers", name)
+    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+        raise ConfigError(f"{path}: a provider's name may hold only letters, digits, `_`, `.` and `-`")
+    if name == LOCAL and (config.base_url or config.dialect or config.preset):
+        raise ConfigError(f"{path}: this name belongs to the embedded engine; choose another")
+    preset_name, preset = _preset(name, config, path)
+    base_url = (config.base_url or preset.base_url).rstrip("/")
+    if name != LOCAL:
+        _check_url(base_url, f"{path}.base_url")
+    # A key from the environment goes to another address only if the config says so.
+    inherits_key = base_url == preset.base_url or name == preset_name
+    api_key = config.api_key or (_key_from(preset, environment) if inherits_key else None)
+    if not api_key and preset.key_variables and base_url == preset.base_url:
+        raise ConfigError(f"{path}.api_key: set it, or the environment variable {preset.key_variables[0]}")
+    for field, text in (
+        ("api_key", api_key or ""),
+        ("headers", "".join([*config.headers, *config.headers.values()])),
+    ):
+        if not _PRINTABLE.fullmatch(text):
+            raise ConfigError(f"{path}.{field}: holds a character that cannot go in an HTTP header")
+    return Provider(name, preset_name, preset, base_url, api_key, config)
+
+
+def _preset(name: str, config: ProviderConfig, path: str) -> tuple[str | None, Preset]:
+    known = presets()
+    dialect = config.dialect and config.dialect.lower()
+    if dialect and dialect not in known.dialects:
+        raise ConfigError(f"{path}.dialect: unknown dialect {dialect!r}; {nearest(dialect, known.dialects)}")
+    preset_name = (config.preset or name).lower()
+    preset = known.providers.get(preset_name) if preset_name != LOCAL or name == LOCAL else None
+    if preset and dialect in (None, preset.dialect):
+        return preset_name, preset
+    if config.preset and preset:
+        raise ConfigError(f"{path}.dialect: the preset {preset_name} speaks {preset.dialect}")
+    if config.preset:
+        raise ConfigError(f"{path}.preset: unknown preset; {nearest(preset_name, known.providers)}")
+    if not dialect:
+        raise ConfigError(
+            f"{path}.dialect: required, as no preset has this name; {nearest(name, known.providers)}"
+        )
+    return None, Preset(name, dialect, prices=preset.prices if preset else "")
+
+
+def _check_url(url: str, path: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url:
+        raise ConfigError(f"{path}: expected an address that starts with http:// or https://")
+    if parts.username or parts.query or parts.fragment:
+        raise ConfigError(f"{path}: must hold no credentials or query; use api_key or headers")

@@ -1,0 +1,57 @@
+"""The command line. Each command imports what it needs when it runs, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from dragoman.cli.terminal import CommandError, fail
+
+app = App(name="dragoman", help="A self-hosted LLM gateway that loses nothing silently.")
+
+ConfigFile = Annotated[Path | None, Parameter(env_var="DRAGOMAN_CONFIG", help="A TOML config file.")]
+DataDir = Annotated[
+    Path | None, Parameter(env_var="DRAGOMAN_DATA_DIR", help="Where the gateway keeps its data.")
+]
+
+
+@app.command
+def serve(
+    *,
+    config: ConfigFile = None,
+    host: Annotated[str, Parameter(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Parameter(help="The port to listen on; 0 picks a free one.")] = 8400,
+    data_dir: DataDir = None,
+    workers: Annotated[int, Parameter(help="The number of processes.")] = 1,
+) -> None:
+    """Start the gateway."""
+    from dragoman.cli.serve import run_server
+
+    if workers != 1:
+        raise CommandError("--workers: only 1 is supported")
+    if not 0 <= port < 2**16:
+        raise CommandError("--port: expected a number from 0 to 65535")
+    run_server(config, host, port, data_dir)
+
+
+@app.command
+def ask(
+    question: Annotated[
+        str, Parameter(help="What to ask; - reads it from standard input.", allow_leading_hyphen=True)
+    ],
+    /,
+    *,
+    model: Annotated[str, Parameter(help="A route or provider/model.")] = "default",
+    config: ConfigFile = None,
+) -> None:
+    """Stream one answer. Needs no running server."""
+    from dragoman.cli.ask import run_question
+
+    run_question(question, model, config)
+
+
+def main() -> None:
+    try:
+        app()
+    except CommandError as error:
+        fail(str(error))

@@ -1,0 +1,48 @@
+"""Where the gateway keeps things, and the admin key that lives there."""
+
+import os
+import secrets
+from pathlib import Path
+
+from dragoman.cli.terminal import CommandError
+
+ADMIN_KEY_VARIABLE = "DRAGOMAN_ADMIN_KEY"
+
+
+def _user_dir(variable: str, fallback: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / fallback) / "dragoman"
+
+
+def data_dir(chosen: Path | None) -> Path:
+    return (chosen or _user_dir("XDG_DATA_HOME", ".local/share")).expanduser().absolute()
+
+
+def models_dir() -> Path:
+    """Apart from the data, as models can be fetched again and are shared by every gateway of one user."""
+    return Path(os.environ.get("DRAGOMAN_MODELS_DIR") or _user_dir("XDG_CACHE_HOME", ".cache") / "models")
+
+
+def admin_key_file(folder: Path) -> Path:
+    return folder / "admin.key"
+
+
+def existing_admin_key(folder: Path) -> str | None:
+    if key := os.environ.get(ADMIN_KEY_VARIABLE, "").strip():
+        return key
+    path = admin_key_file(folder)
+    try:
+        return path.read_text(encoding="utf-8-sig").strip() or None
+    except FileNotFoundError:
+        return None
+    except (OSError, UnicodeDecodeError):
+        raise CommandError(f"{path} cannot be read as text") from None
+
+
+def new_admin_key() -> str:
+    return f"dg_{secrets.token_hex(24)}"
+
+
+def save_admin_key(folder: Path, key: str) -> None:
+    descriptor = os.open(admin_key_file(folder), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with open(descriptor, "w") as file:
+        file.write(key + "\n")

@@ -1,0 +1,115 @@
+"""Messages and their parts."""
+
+from typing import Any, Literal
+
+from msgspec import Raw, Struct
+
+Role = Literal["system", "developer", "user", "assistant"]
+FieldPath = tuple[str, ...]
+
+
+class Extras(Struct, gc=False):
+    """Fields that the neutral model has no place for. Their own dialect gets them back."""
+
+    dialect: str
+    fields: dict[FieldPath, Any]
+    # Those among them that a request must not go ahead without.
+    essential: tuple[FieldPath, ...] = ()
+
+
+class Signature(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
+    """Reasoning state that only its issuer can verify, so nobody else is sent it."""
+
+    dialect: str
+    value: str
+    # Empty when a client sent the signature bare: then any provider of its dialect may have it.
+    issuer: str = ""
+    # It only stands in for a missing signature, so dropping it loses nothing.
+    placeholder: bool = False
+
+
+class BasePart(Struct, kw_only=True, gc=False):
+    signature: Signature | None = None
+    extras: Extras | None = None
+    # Where the part stands in the client's request. Set only on parts that a report could name.
+    path: str = ""
+
+
+class Text(BasePart):
+    text: str
+
+
+class Thinking(BasePart):
+    text: str
+
+
+class Media(BasePart):
+    """Inline bytes, or a URL. The media type is empty when nothing tells it."""
+
+    media_type: str
+    data: bytes | None = None
+    url: str | None = None
+    filename: str | None = None
+    # The block as the client wrote it, where its dialect has several forms for one thing.
+    original: "Opaque | None" = None
+
+    @property
+    def kind(self) -> Literal["image", "audio", "video", "pdf", "text_file", "file"]:
+        family, _, subtype = self.media_type.partition(";")[0].strip().lower().partition("/")
+        if family == "image":
+            return "image"
+        if family == "audio":
+            return "audio"
+        if family == "video":
+            return "video"
+        if subtype == "pdf":
+            return "pdf"
+        if family == "text" or subtype in _TEXT_SUBTYPES or subtype.endswith(("+json", "+xml")):
+            return "text_file"
+        return "file"
+
+
+_TEXT_SUBTYPES = frozenset(
+    {"json", "jsonl", "x-ndjson", "xml", "yaml", "x-yaml", "toml", "sql", "rtf", "x-sh", "csv"}
+    | {"javascript", "x-javascript", "typescript", "x-typescript", "x-python", "x-python-code"}
+)
+
+
+class ToolCall(BasePart):
+    id: str
+    name: str
+    arguments: str  # Kept as written: models do emit invalid JSON.
+    # The id is ours, made because the sender gave none.
+    minted_id: bool = False
+
+
+class ToolResult(BasePart):
+    call_id: str
+    content: "str | list[Part]"
+    name: str = ""
+    # The result as a JSON object, where the client sent one.
+    structured: Raw | None = None
+    is_error: bool = False
+    minted_id: bool = False
+
+
+class Opaque(BasePart):
+    """Replayed to its own dialect; no other can take it."""
+
+    dialect: str
+    label: str
+    body: dict[str, Any]
+
+
+Part = Text | Thinking | Media | ToolCall | ToolResult | Opaque
+
+
+class Message(Struct, gc=False):
+    """One turn. Tool results are parts of a user turn."""
+
+    role: Role
+    parts: list[Part]
+    extras: Extras | None = None
+    # The client wrote a list of blocks where its dialect would also take a string.
+    listed: bool = False
+    path: str = ""

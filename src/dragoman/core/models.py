@@ -1,0 +1,18 @@
+"""A model as the model lists describe it."""
+
+from msgspec import Struct
+
+from dragoman.core.profiles import Profile
+
+
+class ModelCard(Struct, frozen=True, kw_only=True):
+    name: str  # A route, or `provider/model`.
+    provider: str
+    display_name: str
+    version: str  # The name that the provider knows it by.
+    description: str | None = None
+    embedding: bool = False
+    deprecated: bool = False
+    profile: Profile
+    input_per_million: float | None = None
+    output_per_million: float | None = None

@@ -1,0 +1,107 @@
+"""What one model at one provider can do. The values come from the catalogue's data."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from dragoman.core.requests import EFFORTS, Effort
+
+Feature = Literal[
+    # Input
+    "image",
+    "audio",
+    "video",
+    "pdf",
+    "text_file",
+    "file",
+    "image_url",
+    "file_url",
+    "developer_role",
+    # Tools
+    "tools",
+    "tool_choice",
+    "tool_choice_none",
+    "named_tool_choice",
+    "parallel_tool_calls",
+    "web_search",
+    "code_execution",
+    "url_context",
+    # Output
+    "json_mode",
+    "schema",
+    "schema_with_tools",
+    "any_root_schema",
+    "schema_without_strict",
+    "candidates",
+    "streamed_candidates",
+    "logprobs",
+    "streamed_logprobs",
+    "streamed_tool_logprobs",
+    "stop",
+    "image_output",
+    "audio_output",
+    # Hints
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "presence_penalty",
+    "frequency_penalty",
+    "reasoning",
+    "service_tier",
+    "user",
+    # Protocol
+    "stream_options",
+    "count_tokens",
+    "dimensions",
+]
+
+
+class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    has: frozenset[Feature] = frozenset()
+    # Known to be missing. A feature in neither set is left for the provider to judge, if the client
+    # asked for it in the provider's own dialect.
+    lacks: frozenset[Feature] = frozenset()
+    # Whose signatures this model verifies.
+    issuer: str = ""
+    # Standard field -> this provider's name for it.
+    renames: dict[str, str] = {}
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    max_stop_sequences: int | None = None
+    max_temperature: float = 2.0
+    # Sampling values that the model uses when a request gives none.
+    defaults: dict[str, int | float] = {}
+    max_embedding_inputs: int = 2048
+    efforts: tuple[Effort, ...] = ()  # Empty: any.
+    thinking_control: Literal["either", "budget", "level"] = "either"
+    thinking_budget: tuple[int, int] | None = None
+    thinking_can_stop: bool = True
+    # It refuses temperature and top_p while it reasons.
+    sampling_needs_no_reasoning: bool = False
+    # The message field in which earlier reasoning goes back, if it can.
+    reasoning_field: Literal["", "reasoning", "reasoning_content", "either"] = ""
+    unsigned_call_placeholder: str = ""
+    call_id_pattern: str = ""
+    tool_name_pattern: str = ""
+    pdf_block: Literal["file", "document_url"] = "file"
+    # JSON mode is refused unless the prompt mentions JSON.
+    json_mode_needs_mention: bool = False
+    logprobs_is_a_count: bool = False
+    # It cannot give a token's logprob without at least one alternative.
+    logprobs_need_alternatives: bool = False
+    # It enforces only anchored schema patterns without classes such as `\d`, and ignores the rest.
+    plain_patterns: bool = False
+    # Fields that point at state which the provider holds, or that change what it bills.
+    guarded_fields: frozenset[str] = frozenset()
+
+    def allows(self, feature: Feature, native: bool) -> bool:
+        return feature in self.has or (native and feature not in self.lacks)
+
+    def nearest_effort(self, effort: Effort) -> Effort:
+        if not self.efforts or effort in self.efforts:
+            return effort
+        rank = EFFORTS.index
+        # Asking for some reasoning must not switch it off.
+        offered = [level for level in self.efforts if level != "none"] or self.efforts
+        return min(offered, key=lambda level: (abs(rank(level) - rank(effort)), -rank(level)))

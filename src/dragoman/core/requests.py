@@ -1,0 +1,148 @@
+"""What a client asks for."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from msgspec import Raw, Struct
+
+from dragoman.core.messages import Extras, Message, Part
+
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
+MAX_CANDIDATES = 128
+
+_BUDGETS: dict[Effort, int] = {
+    "none": 0,
+    "minimal": 1024,
+    "low": 2048,
+    "medium": 8192,
+    "high": 24576,
+    "xhigh": 32768,
+    "max": 65536,
+}
+
+
+class Tool(Struct, gc=False):
+    name: str
+    description: str | None = None
+    parameters: Raw | None = None  # JSON Schema
+    strict: bool | None = None
+    extras: Extras | None = None
+    # Fields that replace `parameters` in the client's own dialect.
+    native_schema: dict[str, Raw] | None = None
+    path: str = ""
+
+
+class HostedTool(Struct, gc=False):
+    """A tool that the provider runs itself."""
+
+    kind: Literal["web_search", "code_execution", "url_context", "other"]
+    dialect: str
+    body: dict[str, Any]
+    path: str
+    # The client runs it, or relies on it in some other way, so it cannot be dropped.
+    essential: bool = False
+
+
+class ToolChoice(Struct, gc=False):
+    mode: Literal["auto", "none", "required"]
+    names: tuple[str, ...] = ()
+    # The client's own form, when it says more than mode and names do.
+    native: Any = None
+    # Any call must fit its tool's schema.
+    validated: bool = False
+
+
+class OutputFormat(Struct, gc=False):
+    """JSON, free or held to a schema; or one bare value of an enum."""
+
+    kind: Literal["json", "enum"]
+    schema: Raw | None = None
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
+    # The client's API always enforces the schema, with no `strict` switch.
+    enforced: bool = False
+    native: dict[str, Any] | None = None
+
+
+class Reasoning(Struct, gc=False):
+    effort: Effort | None = None
+    budget: int | None = None  # -1 leaves it to the model
+    show: bool | None = None
+
+    def as_effort(self) -> Effort | None:
+        if self.effort or self.budget is None or self.budget < 0:
+            return self.effort
+        if self.budget == 0:
+            return "none"
+        return "low" if self.budget < 4096 else "medium" if self.budget < 16384 else "high"
+
+    def as_budget(self) -> int | None:
+        return _BUDGETS[self.effort] if self.budget is None and self.effort else self.budget
+
+
+class Attribution(Struct, gc=False):
+    """Whom a call is for, and which providers may serve it."""
+
+    vendors: tuple[str, ...] = ()
+    project: str | None = None
+    customer: str | None = None
+    tags: tuple[tuple[str, str], ...] = ()
+
+
+class BaseRequest(Struct, kw_only=True, gc=False):
+    dialect: str
+    model: str
+    # Neutral option name -> the client's field path, where they differ.
+    spelling: Mapping[str, str]
+    extras: Extras | None = None
+    user: str | None = None
+    attribution: Attribution | None = None
+
+    def path(self, option: str) -> str:
+        return self.spelling.get(option, option)
+
+
+class Request(BaseRequest, kw_only=True):
+    """Never changed once read: each attempt adapts a copy."""
+
+    messages: list[Message]
+    tools: list[Tool] = []
+    hosted_tools: list[HostedTool] = []
+    tool_choice: ToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    output: OutputFormat | None = None
+    modalities: tuple[str, ...] = ()
+    reasoning: Reasoning | None = None
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    stop: tuple[str, ...] = ()
+    candidates: int | None = None
+    logprobs: int | None = None  # How many alternatives to list; 0 for the chosen tokens alone.
+    service_tier: str | None = None
+    stream: bool = False
+    # The client wants the optional part of a reply: stream usage, or routing metadata.
+    wants_report: bool = False
+
+
+class EmbedInput(Struct, gc=False):
+    content: str | list[Part] | tuple[int, ...]  # Text, several parts, or token ids.
+    dimensions: int | None = None
+    task: str | None = None
+    title: str | None = None
+    extras: Extras | None = None
+    path: str = ""
+
+
+class EmbedRequest(BaseRequest, kw_only=True):
+    inputs: list[EmbedInput]
+    base64: bool = False
+    truncate: bool = False
+    # The client's API answers with one vector, not a list.
+    single: bool = False

@@ -1,0 +1,63 @@
+"""Token counts, in buckets that do not overlap."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from dragoman.core.messages import Extras
+
+Modalities = dict[str, int]  # "text", "image", "audio", "video" or "document" -> tokens
+
+
+class Usage(Struct, gc=False, omit_defaults=True):
+    input: int = 0  # Neither read from a cache nor written to one.
+    output: int = 0  # Without reasoning.
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    reasoning: int = 0
+    tool_prompt: int = 0  # What hosted tools fed to the model.
+    # Some providers' totals exceed the sum of their counts. They bill the difference too.
+    unlisted_input: int = 0
+    unlisted_output: int = 0
+    # Breakdowns of the buckets above. That of the prompt includes cached tokens.
+    prompt_modalities: Modalities | None = None
+    cache_modalities: Modalities | None = None
+    output_modalities: Modalities | None = None
+    tool_modalities: Modalities | None = None
+    searches: int = 0
+    service_tier: str | None = None
+    extras: Extras | None = None
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write + self.cache_write_1h
+
+    @property
+    def completion(self) -> int:
+        return self.output + self.reasoning
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.tool_prompt + self.completion + self.unlisted_input + self.unlisted_output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        total = Usage(service_tier=self.service_tier or other.service_tier)
+        for name in self.__struct_fields__:
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if isinstance(ours, int):
+                setattr(total, name, ours + theirs)
+            elif name.endswith("_modalities") and (ours or theirs):
+                setattr(total, name, dict(Counter(ours) + Counter(theirs)))
+        return total
+
+
+def add_usage(usages: list[Usage | None]) -> Usage | None:
+    """The sum, which is unknown if any term is."""
+    known = [usage for usage in usages if usage is not None]
+    return sum(known[1:], known[0]) if known and len(known) == len(usages) else None
+
+
+class TokenCount(Struct, gc=False):
+    total: int
+    extras: Extras | None = None

@@ -1,0 +1,1 @@
+"""One folder for each wire format: bytes to core and back. No I/O."""

@@ -1,0 +1,1 @@
+"""What several dialects need: decoding, framing, envelopes and the interfaces they fill."""

@@ -1,0 +1,259 @@
+"""The part of reading a provider's reply that is the same in every dialect."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dragoman.core.errors import Fault, GatewayError, bad_upstream
+from dragoman.core.events import (
+    CandidateEnd,
+    Delta,
+    End,
+    Event,
+    Failure,
+    Finish,
+    PartEnd,
+    PartStart,
+    Start,
+    Verbatim,
+)
+from dragoman.core.losses import Losses
+from dragoman.core.messages import Extras, Part, Signature, Text, Thinking, ToolCall
+from dragoman.core.requests import MAX_CANDIDATES
+from dragoman.core.usage import Usage
+from dragoman.dialects.common.sse import SSEDecoder
+from dragoman.dialects.common.wire import NotJSON, as_object
+
+CUT_OFF = "ended its reply before finishing it"
+
+
+class ReadOptions(Struct, gc=False):
+    issuer: str
+    losses: Losses
+    # Pass the provider's frames on, in place of their events.
+    relay: bool = False
+    # A relayed stream shows the usage that the gateway asked for only if the client asked too.
+    relay_usage: bool = True
+    # Alias -> the client's name for the tool.
+    tool_names: Mapping[str, str] = {}
+
+
+class Track:
+    """One candidate's progress. It keeps one part open at a time."""
+
+    __slots__ = ("broken_call", "called", "events", "extras", "finish", "index", "open", "pieces", "size")
+
+    def __init__(self, index: int, events: list[Event]) -> None:
+        self.index = index
+        self.events = events
+        self.open: Part | None = None
+        self.pieces: list[str] = []
+        self.size = 0
+        self.called = False
+        self.broken_call = False
+        self.finish: Finish | None = None
+        self.extras: Extras | None = None
+
+    def start(self, part: Part) -> None:
+        if self.open is not None:
+            self.close()
+        self.open = part
+        self.size += 1
+        self.called = self.called or type(part) is ToolCall
+        self.events.append(PartStart(self.index, part))
+
+    def text(self, text: str) -> None:
+        if type(self.open) is not Text:
+            self.start(Text(""))
+        self.size += len(text)
+        self.events.append(Delta(self.index, "text", text))
+
+    def thinking(self, text: str) -> None:
+        if type(self.open) is not Thinking:
+            self.start(Thinking(""))
+        self.size += len(text)
+        self.pieces.append(text)
+        self.events.append(Delta(self.index, "thinking", text))
+
+    def arguments(self, text: str) -> None:
+        self.size += len(text)
+        self.pieces.append(text)
+        self.events.append(Delta(self.index, "arguments", text))
+
+    def prose(self, part: Text | Thinking) -> None:
+        """Continues the open part where it can, so that a signature does not split the answer."""
+        if not (part.text or part.signature or part.extras):
+            return
+        current = self.open
+        if type(current) is not type(part) or (current and current.signature and part.signature):
+            self.start(type(part)(""))
+        assert self.open is not None
+        self.open.signature = part.signature or self.open.signature
+        self.open.extras = part.extras or self.open.extras
+        if part.text:
+            (self.text if type(part) is Text else self.thinking)(part.text)
+
+    def whole(self, part: Part) -> None:
+        self.start(part)
+        if type(part) is ToolCall:
+            arguments, part.arguments = part.arguments, ""
+            if arguments:
+                self.arguments(arguments)
+        self.close()
+
+    def close(self) -> None:
+        part = self.open
+        if part is None:
+            return
+        if type(part) is ToolCall:
+            if not "".join(self.pieces).strip():
+                self.arguments("{}")
+            part.arguments = "".join(self.pieces)
+            self.broken_call = self.broken_call or as_object(part.arguments) is None
+        elif type(part) is Thinking:
+            part.text = "".join(self.pieces)
+        self.pieces.clear()
+        self.open = None
+        self.events.append(PartEnd(self.index, part))
+
+
+class ReplyReader(ABC):
+    """Bytes in, events out. The last event is `End` or `Failure`, and then `done` is true."""
+
+    dialect: str
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.done = False
+        self.finished = False  # Done, and not by a failure.
+        self.streamed = True
+        self.tracks: dict[int, Track] = {}
+        self.extras: Extras | None = None
+        self.started = False
+        self._events: list[Event] = []
+        self._framing = SSEDecoder()
+
+    @abstractmethod
+    def read_frame(self, payload: bytes) -> bytes | None:
+        """Adds a frame's content to the tracks. Returns the frame as a client should see it, if at all."""
+
+    @abstractmethod
+    def read_usage(self) -> Usage | None:
+        """The latest counts that the provider has given."""
+
+    def wind_up(self) -> None:  # noqa: B027
+        """A dialect's last word on the tracks, before they are checked and closed."""
+
+    @property
+    def output_size(self) -> int:
+        """Roughly the characters generated so far."""
+        return sum(track.size for track in self.tracks.values())
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        """Reads the next bytes of a stream. No bytes means that the stream has ended."""
+        try:
+            if chunk:
+                self.read_payloads(self._framing.feed(chunk))
+            else:
+                self._read_last(self._framing.close())
+        except GatewayError as error:
+            self._fail(error)
+        return self._take()
+
+    def read_whole(self, body: bytes) -> list[Event]:
+        self.streamed = False
+        try:
+            self.read_payloads([body])
+            if not self.done:
+                self.end()
+        except GatewayError as error:
+            self._fail(error)
+        return self._take()
+
+    def start(self, reply_id: str | None, model: str | None) -> None:
+        self.started = True
+        self._events.append(Start(reply_id or None, model or None))
+
+    def track(self, index: int) -> Track:
+        track = self.tracks.get(index)
+        if track is None:
+            if not 0 <= index < MAX_CANDIDATES:
+                raise bad_upstream(f"sent a candidate with index {index}")
+            track = self.tracks[index] = Track(index, self._events)
+        return track
+
+    def sign(self, value: str) -> Signature:
+        return Signature(self.dialect, value, self.options.issuer)
+
+    def tool_name(self, name: str) -> str:
+        return self.options.tool_names.get(name, name)
+
+    def end(self) -> None:
+        """Candidates finish only here, because some providers send content after a finish reason."""
+        mark = len(self._events)
+        self.wind_up()
+        if not self.tracks:
+            raise bad_upstream(CUT_OFF if self.streamed else "sent a reply with no answer in it")
+        finishes = [track.finish for track in self.tracks.values() if track.finish]
+        if len(finishes) < len(self.tracks):
+            raise bad_upstream(CUT_OFF)
+        usage = self.read_usage()
+        for track, finish in zip(self.tracks.values(), finishes, strict=True):
+            track.close()
+            if track.called:
+                reason = "tool_calls" if finish.reason == "stop" else finish.reason
+                finish = replace(finish, reason=reason, broken_call=track.broken_call)
+            self._events.append(CandidateEnd(track.index, finish, track.extras))
+        if self.options.relay:
+            self._events[mark:] = map(Verbatim, self.closing_frames())
+        self._events.append(End(usage, self.extras))
+        self.done = self.finished = True
+
+    def closing_frames(self) -> list[bytes]:
+        """Frames that a relayed reply still needs to be complete."""
+        return []
+
+    def read_payloads(self, payloads: list[bytes]) -> None:
+        events, relay = self._events, self.options.relay
+        for payload in payloads:
+            if self.done:
+                return
+            if not relay:
+                self.read_frame(payload)
+                continue
+            mark = len(events)
+            try:
+                frame = self.read_frame(payload)
+            finally:
+                if not self.done and len(events) > mark and type(events[mark]) is not Verbatim:
+                    del events[mark:]
+            if frame:
+                events.append(Verbatim(frame))
+
+    def _read_last(self, rest: bytes) -> None:
+        try:
+            if rest:
+                self.read_payloads([rest])
+        except NotJSON:
+            raise bad_upstream(CUT_OFF) from None
+        if not self.done:
+            self.end()
+
+    def _fail(self, error: GatewayError) -> None:
+        self.done = True
+        self._events.append(Failure(as_provider_fault(error)))
+
+    def _take(self) -> list[Event]:
+        events = self._events.copy()
+        self._events.clear()
+        return events
+
+
+def as_provider_fault(error: GatewayError) -> GatewayError:
+    """The decoders blame the client, but a reply that they cannot read is the provider's doing."""
+    if error.fault in (Fault.MALFORMED, Fault.INVALID) and not error.native:
+        problem = error.message.removeprefix("Request body: ")
+        return bad_upstream(f"sent a reply that cannot be read ({problem})")
+    return error

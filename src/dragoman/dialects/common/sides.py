@@ -1,0 +1,63 @@
+"""The two sides that a dialect can fill: facing clients, and facing providers."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from dragoman.core.calls import Call
+from dragoman.core.errors import GatewayError
+from dragoman.core.events import Event, Finish
+from dragoman.core.losses import Losses
+from dragoman.core.profiles import Profile
+from dragoman.core.replies import Embeddings, Reply
+from dragoman.core.requests import EmbedRequest, Request
+from dragoman.core.usage import TokenCount
+from dragoman.dialects.common.reader import ReadOptions, ReplyReader
+
+Document = dict[str, Any]
+
+
+class ReplyWriter(Protocol):
+    """Made for one call. It keeps nothing of the request but its options."""
+
+    content_type: str
+    # Seconds until `stream` should be called again even if no event has come.
+    flush_in: float | None
+
+    def can_write(self, finish: Finish) -> bool:
+        """False where the dialect could show this finish only as a success. It then becomes an error."""
+
+    def whole(self, reply: Reply) -> bytes: ...
+
+    def stream(self, events: list[Event]) -> bytes: ...
+
+
+class ErrorReply(Struct):
+    status: int
+    body: Document
+
+
+class ClientSide(Struct, frozen=True, kw_only=True):
+    name: str
+    write_error: Callable[[GatewayError], ErrorReply]
+    write_embeddings: Callable[[EmbedRequest, Embeddings, Call], bytes]
+
+
+class Outgoing(Struct, gc=False):
+    """A request for a provider. The path follows its base URL."""
+
+    path: str
+    document: Document
+
+
+class ProviderSide(Struct, frozen=True, kw_only=True):
+    name: str
+    auth_headers: Callable[[str], dict[str, str]]
+    write_request: Callable[[Request, str, Profile, Losses], Outgoing]
+    reader: Callable[[ReadOptions], ReplyReader]
+    read_error: Callable[[int, bytes], GatewayError]
+    write_count: Callable[[Request, str, Profile, Losses], Outgoing]
+    read_count: Callable[[bytes], TokenCount]
+    write_embed: Callable[[EmbedRequest, str, Profile, Losses], Outgoing]
+    read_embeddings: Callable[[bytes], Embeddings]

@@ -1,0 +1,62 @@
+"""Server-sent events: bytes in, payloads out. The caller owns the socket."""
+
+from dragoman.core.errors import bad_upstream
+
+MAX_EVENT_BYTES = 128 * 2**20
+
+
+class SSEDecoder:
+    __slots__ = ("_after_cr", "_tail", "_tail_size")
+
+    def __init__(self) -> None:
+        self._tail: list[bytes] = []
+        self._tail_size = 0
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        # Stay in bytes: a chunk may end inside a UTF-8 character.
+        if self._after_cr or b"\r" in chunk:
+            chunk = self._normalise_line_ends(chunk)
+        if tail := self._tail:
+            if b"\n\n" not in chunk and not (chunk[:1] == b"\n" and tail[-1][-1:] == b"\n"):
+                self._hold(chunk)
+                return []
+            chunk = b"".join((*tail, chunk))
+            tail.clear()
+            self._tail_size = 0
+        blocks = chunk.split(b"\n\n")
+        if rest := blocks.pop():
+            self._hold(rest)
+        return [
+            payload
+            for block in blocks
+            if (payload := block[6:] if block[:6] == b"data: " and 10 not in block else _payload(block))
+        ]
+
+    def close(self) -> bytes:
+        """What followed the last blank line: an event that lacks one, or half an event."""
+        rest = b"".join(self._tail)
+        self._tail.clear()
+        return _payload(rest)
+
+    def _normalise_line_ends(self, chunk: bytes) -> bytes:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk[-1:] == b"\r"
+        chunk = chunk.replace(b"\r\n", b"\n")
+        return chunk.replace(b"\r", b"\n") if b"\r" in chunk else chunk
+
+    def _hold(self, piece: bytes) -> None:
+        if piece:
+            self._tail.append(piece)
+            self._tail_size += len(piece)
+        if self._tail_size > MAX_EVENT_BYTES:
+            raise bad_upstream(f"sent a stream event of more than {MAX_EVENT_BYTES >> 20} MiB")
+
+
+def _payload(block: bytes) -> bytes:
+    """A block's data on one line. Bare JSON counts too: that is how Google reports a late failure."""
+    block = block.removeprefix(b"\xef\xbb\xbf").strip()
+    if block[:1] in (b"{", b"["):
+        return block.replace(b"\n", b" ")
+    return b" ".join(line[5:].strip() for line in block.split(b"\n") if line[:5] == b"data:").strip()

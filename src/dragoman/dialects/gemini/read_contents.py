@@ -1,0 +1,127 @@
+"""A Gemini client's turns."""
+
+from base64 import b64encode
+
+import msgspec
+
+from dragoman.core.errors import invalid
+from dragoman.core.messages import Message, Part, Role, Signature, Text, ToolCall, ToolResult
+from dragoman.dialects.common.envelopes import unseal
+from dragoman.dialects.common.wire import checked_object, gather, readable
+from dragoman.dialects.gemini import wire
+from dragoman.dialects.gemini.parts import is_plain_text, read_part
+from dragoman.dialects.gemini.wire import NAME
+
+_ROLES: dict[str | None, Role] = {
+    "user": "user",
+    "model": "assistant",
+    "function": "user",
+    "tool": "user",
+    "": "user",
+    None: "user",
+}
+# What clients send in place of a signature that they do not have, plain and in base64.
+_PLACEHOLDERS = {
+    form
+    for text in ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
+    for form in (text, b64encode(text.encode()).decode())
+}
+
+
+class _OnlyOutput(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    output: str
+
+
+_decode_output = msgspec.json.Decoder(_OnlyOutput).decode
+
+
+def read_system(content: wire.Content) -> Message:
+    parts = [read_part(part, f"systemInstruction.parts[{at}]") for at, part in enumerate(content.parts or ())]
+    return Message("system", parts, gather(NAME, ((), content)), path="systemInstruction")
+
+
+def read_contents(contents: list[wire.Content]) -> list[Message]:
+    messages: list[Message] = []
+    unanswered: list[ToolCall] = []
+    for turn, content in enumerate(contents):
+        role = _ROLES.get(content.role) or _ROLES.get((content.role or "").lower())
+        if role is None:
+            raise invalid(f"contents[{turn}].role", f"expected user or model, not {content.role!r}")
+        if role == "assistant" and messages and messages[-1].role == "assistant" and not content.unknown:
+            parts = messages[-1].parts  # A streamed chat replays each chunk as a turn of its own.
+        else:
+            parts = []
+            messages.append(Message(role, parts))
+            if content.unknown:
+                messages[-1].extras, messages[-1].path = gather(NAME, ((), content)), f"contents[{turn}]"
+            if role == "assistant":
+                unanswered = []
+        for at, item in enumerate(content.parts or ()):
+            if item.text and is_plain_text(item):
+                parts.append(Text(item.text))
+                continue
+            path = f"contents[{turn}].parts[{at}]"
+            if item.functionResponse and not (item.text or item.functionCall or item.inlineData):
+                part: Part = _read_result(item, item.functionResponse, unanswered, path)
+            else:
+                part = read_part(item, path)
+            if type(part) is ToolCall:
+                if not part.id:  # Made from its position, so that it is the same on every turn.
+                    part.id, part.minted_id = f"call_{turn}_{at}", True
+                unanswered.append(part)
+            if item.thoughtSignature:
+                _restore_signature(part, item.thoughtSignature, parts)
+            parts.append(part)
+    return messages
+
+
+def _restore_signature(part: Part, value: str, earlier: list[Part]) -> None:
+    if value in _PLACEHOLDERS:
+        part.signature = Signature(NAME, value, placeholder=True)
+        return
+    envelope = unseal(value, NAME, f"{part.path}.thoughtSignature")
+    part.signature = envelope.signature
+    envelope.restore_thoughts(earlier, f"{part.path}.thoughtSignature")
+
+
+def _read_result(
+    item: wire.Part, response: wire.FunctionResponse, unanswered: list[ToolCall], path: str
+) -> ToolResult:
+    body = checked_object(response.response, f"{path}.functionResponse.response")
+    result = ToolResult(response.id or "", _result_text(body), response.name, path=path)
+    if body:
+        result.structured = response.response
+        result.is_error = body.startswith(b'{"error"')
+    if call := _answered_call(response, unanswered):
+        result.call_id = call.id
+    result.minted_id = not response.id or result.call_id != response.id
+    if response.parts:
+        prefix = f"{path}.functionResponse.parts"
+        media = [read_part(part, f"{prefix}[{at}]") for at, part in enumerate(response.parts)]
+        result.content = [Text(_result_text(body)), *media]
+    if item.unknown or response.unknown:
+        result.extras = gather(NAME, ((), item), (("functionResponse",), response))
+    return result
+
+
+def _result_text(body: bytes | None) -> str:
+    """`{"output": text}` is Google's convention for plain text."""
+    if body is None:
+        return "{}"
+    if b'"output"' in body[:24]:
+        try:
+            return _decode_output(body).output
+        except msgspec.ValidationError:
+            pass
+    return readable(body)
+
+
+def _answered_call(response: wire.FunctionResponse, unanswered: list[ToolCall]) -> ToolCall | None:
+    """By id, else by name and order."""
+    for at, call in enumerate(unanswered):
+        if call.id == response.id:
+            return unanswered.pop(at)
+    for at, call in enumerate(unanswered):
+        if call.name == response.name:
+            return unanswered.pop(at)
+    return None

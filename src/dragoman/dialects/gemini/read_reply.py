@@ -1,0 +1,135 @@
+"""A Gemini provider's replies."""
+
+from itertools import zip_longest
+
+from msgspec import Raw
+
+from dragoman.core.calls import new_id
+from dragoman.core.errors import bad_upstream
+from dragoman.core.events import Finish, Logprobs, Reason, TokenLogprob
+from dragoman.core.messages import Opaque, Part, Text, Thinking, ToolCall
+from dragoman.core.usage import TokenCount, Usage
+from dragoman.dialects.common.reader import ReadOptions, ReplyReader, Track
+from dragoman.dialects.common.wire import ABSENT, decode, extend, gather, present, to_json
+from dragoman.dialects.gemini import wire
+from dragoman.dialects.gemini.errors import read_error
+from dragoman.dialects.gemini.parts import is_plain_text, read_part
+from dragoman.dialects.gemini.usage import read_usage
+from dragoman.dialects.gemini.wire import NAME
+
+# Any other reason, such as MALFORMED_FUNCTION_CALL or one that Google adds later, is a failure.
+_REASONS: dict[str, Reason] = {
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    "CONTINUATION": "length",
+    "SAFETY": "content_filter",
+    "RECITATION": "content_filter",
+    "LANGUAGE": "content_filter",
+    "OTHER": "content_filter",
+    "BLOCKLIST": "content_filter",
+    "PROHIBITED_CONTENT": "content_filter",
+    "SPII": "content_filter",
+    "IMAGE_SAFETY": "content_filter",
+    "IMAGE_PROHIBITED_CONTENT": "content_filter",
+    "IMAGE_OTHER": "content_filter",
+    "IMAGE_RECITATION": "content_filter",
+    "ESCALATION": "content_filter",
+    "PUP_LIMITED_DISABLED": "content_filter",
+}
+
+
+class GeminiReader(ReplyReader):
+    dialect = NAME
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options)
+        self._usage = ABSENT
+
+    def read_usage(self) -> Usage | None:
+        if not present(self._usage):
+            return None
+        usage = read_usage(decode(self._usage, wire.UsageMetadata, "usageMetadata"))
+        return usage if usage.total else None
+
+    def read_frame(self, payload: bytes) -> bytes | None:
+        if payload[:1] == b"[":  # A stream as one JSON array, from a server that ignores `alt=sse`.
+            self.read_payloads([bytes(frame).replace(b"\n", b" ") for frame in decode(payload, list[Raw])])
+            return None
+        frame = decode(payload, wire.GenerateResponse)
+        if frame.error and present(frame.error):
+            raise read_error(200, payload)
+        if not self.started:
+            self.start(frame.responseId, frame.modelVersion)
+        if frame.usageMetadata:
+            self._usage = frame.usageMetadata
+        for position, candidate in enumerate(frame.candidates or ()):
+            self._read_candidate(candidate, self.track(candidate.index or position))
+        if frame.promptFeedback:
+            self._read_feedback(frame.promptFeedback)
+        if frame.modelStatus:
+            self.extras = extend(self.extras, NAME, ("modelStatus",), frame.modelStatus)
+        return payload
+
+    def _read_feedback(self, feedback: wire.PromptFeedback) -> None:
+        self.extras = extend(self.extras, NAME, ("promptFeedback",), to_json(feedback))
+        if feedback.blockReason:
+            message = feedback.blockReasonMessage or f"The prompt was blocked: {feedback.blockReason}"
+            self.track(0).finish = Finish("content_filter", feedback.blockReason, NAME, message, True)
+
+    def _read_candidate(self, candidate: wire.Candidate, track: Track) -> None:
+        if candidate.logprobsResult:
+            track.events.append(Logprobs(track.index, _read_logprobs(candidate.logprobsResult)))
+        if candidate.content and candidate.content.parts:
+            for item in candidate.content.parts:
+                if item.text and is_plain_text(item):
+                    track.text(item.text)
+                else:
+                    self._read_part(item, track)
+        reason = candidate.finishReason
+        if reason and reason != "FINISH_REASON_UNSPECIFIED":
+            track.finish = Finish(_REASONS.get(reason, "failed"), reason, NAME, candidate.finishMessage)
+        if candidate.unknown or candidate.safetyRatings or candidate.avgLogprobs is not None:
+            ratings, average = candidate.safetyRatings, candidate.avgLogprobs
+            found = gather(NAME, ((), candidate), safetyRatings=ratings, avgLogprobs=average)
+            if found and track.extras:
+                found.fields = track.extras.fields | found.fields
+            track.extras = found or track.extras
+
+    def _read_part(self, item: wire.Part, track: Track) -> None:
+        part: Part
+        if item.functionResponse:  # From a tool that Google ran itself.
+            part = Opaque(NAME, "functionResponse", {"functionResponse": to_json(item.functionResponse)})
+        else:
+            part = read_part(item, "candidates[].content.parts[]")
+        part.signature = self.sign(item.thoughtSignature) if item.thoughtSignature else None
+        if isinstance(part, Text | Thinking):
+            track.prose(part)
+            return
+        if isinstance(part, ToolCall):
+            part.name = self.tool_name(part.name)
+            if not part.id:
+                part.id, part.minted_id = new_id("call_"), True
+        track.whole(part)
+
+
+def _read_logprobs(result: wire.LogprobsResult) -> list[TokenLogprob]:
+    return [
+        TokenLogprob(
+            chosen.token,
+            chosen.logProbability,
+            chosen.tokenId,
+            alternatives=[
+                TokenLogprob(other.token, other.logProbability, other.tokenId)
+                for other in (top.candidates if top else ())
+            ],
+        )
+        for chosen, top in zip_longest(result.chosenCandidates, result.topCandidates)
+        if chosen
+    ]
+
+
+def read_count(body: bytes) -> TokenCount:
+    reply = decode(body, wire.CountResponse)
+    if reply.totalTokens is None and reply.unknown:
+        raise bad_upstream("sent no token count")
+    return TokenCount(reply.totalTokens or 0, gather(NAME, ((), reply)))

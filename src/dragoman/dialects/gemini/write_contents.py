@@ -1,0 +1,157 @@
+"""Turns for a Gemini provider."""
+
+from dragoman.core.errors import invalid
+from dragoman.core.losses import Losses, unsupported
+from dragoman.core.messages import Media, Opaque, Part, Text, Thinking, ToolCall, ToolResult
+from dragoman.core.profiles import Profile
+from dragoman.core.requests import Request
+from dragoman.dialects.common.envelopes import own_signature
+from dragoman.dialects.common.names import tool_alias
+from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.wire import as_object
+from dragoman.dialects.gemini.parts import write_media
+from dragoman.dialects.gemini.wire import NAME
+
+
+class ContentWriter:
+    def __init__(self, request: Request, profile: Profile, losses: Losses) -> None:
+        self.request = request
+        self.profile = profile
+        self.losses = losses
+        self.native = request.dialect == NAME
+        # Call id -> its position among all calls, and its name, which a result must repeat.
+        self.calls: dict[str, tuple[int, str]] = {}
+        self.call_count = 0
+        self.positions: dict[int, int] = {}
+        self.joined_results: dict[int, list[Document]] = {}
+
+    def write(self) -> tuple[Document | None, list[Document]]:
+        system: Document = {"parts": []}
+        contents: list[Document] = []
+        for message in self.request.messages:
+            parts = self._parts(message.parts)
+            if message.role == "user":
+                turn = self._add_user_turn(contents, parts)
+            elif message.role == "assistant":
+                turn = self._add_model_turn(contents, parts, message.parts)
+            else:
+                turn = system
+                system["parts"] += parts
+                if contents:
+                    self.losses.emulate(message.path)
+            if message.extras:
+                self.losses.carry(message.extras, NAME, turn, message.path)
+        for parts in self.joined_results.values():
+            parts.sort(key=self._call_order)
+        return system if system["parts"] else None, contents
+
+    def _add_user_turn(self, contents: list[Document], parts: list[Document]) -> Document:
+        if not parts:
+            return {}
+        if "functionResponse" in parts[0] and contents and "functionResponse" in contents[-1]["parts"][-1]:
+            # All results of one step share a turn.
+            contents[-1]["parts"] += parts
+            self.joined_results[len(contents)] = contents[-1]["parts"]
+        else:
+            contents.append({"role": "user", "parts": parts})
+        return contents[-1]
+
+    def _add_model_turn(
+        self, contents: list[Document], parts: list[Document], source: list[Part]
+    ) -> Document:
+        if not parts:
+            return {}
+        if contents and contents[-1]["role"] == "model":
+            contents[-1]["parts"] += parts
+        else:
+            contents.append({"role": "model", "parts": parts})
+        self._sign_first_call(contents[-1]["parts"], source)
+        return contents[-1]
+
+    def _call_order(self, part: Document) -> int:
+        """Models that ignore ids pair results with calls by position."""
+        return self.positions.get(id(part), self.call_count + 1)
+
+    def _parts(self, parts: list[Part]) -> list[Document]:
+        written = []
+        for part in parts:
+            if type(part) is Text:
+                item: Document = {"text": part.text}
+            elif type(part) is ToolCall:
+                item = self._call(part)
+            elif type(part) is ToolResult:
+                item = self._result(part)
+                if not self.native:
+                    self.positions[id(item)] = self.calls[part.call_id][0]
+            elif type(part) is Thinking:
+                item = {"text": part.text, "thought": True}
+            else:
+                item = self._other(part)
+            if part.signature:
+                slot = self.request.path("signature")
+                if signature := own_signature(part, NAME, self.profile, self.losses, slot):
+                    item["thoughtSignature"] = signature
+            if part.extras:
+                self.losses.carry(part.extras, NAME, item, part.path)
+            if item.get("text") != "" or "thoughtSignature" in item or self.native:
+                written.append(item)
+        return written
+
+    def _other(self, part: Part) -> Document:
+        if type(part) is Media:
+            return write_media(part)
+        assert type(part) is Opaque
+        if part.dialect != NAME:
+            raise unsupported(part.path, f"content of type {part.label}")
+        return dict(part.body)
+
+    def _call(self, call: ToolCall) -> Document:
+        name = tool_alias(call.name, self.profile)
+        self.call_count += 1
+        self.calls[call.id] = (self.call_count, name)
+        arguments: object = as_object(call.arguments or "{}")
+        if arguments is None:
+            # Dropping the call would orphan its result.
+            arguments = {"unparsed_arguments": call.arguments}
+            self.losses.emulate(call.path)
+        if call.minted_id:
+            return {"functionCall": {"name": name, "args": arguments}}
+        return {"functionCall": {"id": call.id, "name": name, "args": arguments}}
+
+    def _result(self, result: ToolResult) -> Document:
+        if self.native:
+            name = result.name
+        elif result.call_id in self.calls:
+            name = self.calls[result.call_id][1]
+        else:
+            raise invalid(result.path, f"no earlier tool call has the id {result.call_id!r}")
+        response: Document = {"name": name} if result.minted_id else {"id": result.call_id, "name": name}
+        text, attachments = result.content, []
+        if not isinstance(text, str):
+            attachments = self._parts([part for part in text if type(part) is not Text])
+            texts = [part for part in text if type(part) is Text]
+            for part in texts:
+                if part.extras:
+                    self.losses.discard(part.extras, part.path)
+            text = "\n".join(part.text for part in texts)
+        if result.structured is not None:
+            response["response"] = result.structured
+        # Gemini reads `$ref` in a response as a pointer to an attachment.
+        elif text[:1] == "{" and not result.is_error and '"$ref"' not in text and (value := as_object(text)):
+            response["response"] = value
+        else:
+            response["response"] = {"error" if result.is_error else "output": text}
+        if attachments:
+            response["parts"] = attachments
+        return {"functionResponse": response}
+
+    def _sign_first_call(self, written: list[Document], parts: list[Part]) -> None:
+        """Gemini 3 refuses a step whose first call is unsigned, as calls by other models are."""
+        if placeholder := self.profile.unsigned_call_placeholder:
+            for item in written:
+                if "functionCall" in item:
+                    if "thoughtSignature" not in item:
+                        item["thoughtSignature"] = placeholder
+                        call = next(part for part in parts if type(part) is ToolCall)
+                        self.losses.emulate(f"{call.path}.{self.request.path('signature')}")
+                    return

@@ -1,0 +1,178 @@
+"""A Merge client's requests."""
+
+from typing import TypeVar
+
+from dragoman.core.errors import invalid, malformed
+from dragoman.core.messages import Message, Opaque, Part, Text, Thinking, ToolCall, ToolResult
+from dragoman.core.requests import Attribution, EmbedRequest, HostedTool, Reasoning, Request, Tool
+from dragoman.dialects.common import openai_style
+from dragoman.dialects.common.envelopes import unseal
+from dragoman.dialects.common.media import linked, read_base64_or_url, read_string, read_url
+from dragoman.dialects.common.wire import (
+    checked_object,
+    decode,
+    gather,
+    mark_essential,
+    optional_object,
+    readable,
+    to_json,
+)
+from dragoman.dialects.merge import wire
+from dragoman.dialects.merge.wire import NAME
+
+T = TypeVar("T")
+
+_SPELLING = {
+    "messages": "input",
+    "max_output_tokens": "max_tokens",
+    "output": "response_format",
+    "reasoning": "thinking",
+}
+_EFFORT_SPELLING = {**_SPELLING, "reasoning": "reasoning"}
+# Without these the answer would be to a different question, or could not be fetched later.
+_CONSTRAINTS = ("previous_response_id", "fusion", "priority_order", "store")
+
+
+def read_request(body: bytes) -> Request:
+    wanted = decode(body, wire.ResponseRequest)
+    if not wanted.input:
+        raise invalid("input", "there is nothing to answer")
+    items = [wire.Item(role="user", content=wanted.input)] if isinstance(wanted.input, str) else wanted.input
+    named = wanted.model if wanted.model != "default_routing" else None
+    request = Request(
+        dialect=NAME,
+        model=named or wanted.routing_policy_id or "default",
+        spelling=_EFFORT_SPELLING if wanted.reasoning else _SPELLING,
+        messages=[_read_item(item, at) for at, item in enumerate(items)],
+        max_output_tokens=wanted.max_tokens,
+        temperature=wanted.temperature,
+        top_p=wanted.top_p,
+        stop=openai_style.read_stop(wanted.stop),
+        output=openai_style.read_response_format(wanted.response_format),
+        modalities=tuple(wanted.modalities or ()),
+        reasoning=_read_reasoning(wanted),
+        service_tier=wanted.service_tier,
+        stream=bool(wanted.stream),
+        wants_report=bool(wanted.include_routing_metadata),
+    )
+    if wanted.tools or wanted.tool_choice:
+        _read_tools(wanted, request)
+    if wanted.vendor or wanted.vendors or wanted.project_id or wanted.customer or wanted.tags:
+        vendors = (wanted.vendor,) if wanted.vendor else tuple(wanted.vendors or ())
+        tags = tuple((tag.key, tag.value) for tag in wanted.tags or ())
+        request.attribution = Attribution(vendors, wanted.project_id, wanted.customer, tags)
+    if wanted.unknown or wanted.store or wanted.thinking or wanted.reasoning:
+        holders = ((), wanted), (("thinking",), wanted.thinking), (("reasoning",), wanted.reasoning)
+        request.extras = gather(NAME, *holders, store=wanted.store or None)
+        mark_essential(request.extras, _CONSTRAINTS)
+    return request
+
+
+def read_embed_request(body: bytes) -> EmbedRequest:
+    wanted = decode(body, wire.EmbeddingRequest)
+    request = openai_style.read_embed_request(wanted, NAME)
+    if wanted.vendor or wanted.customer:
+        request.attribution = Attribution((wanted.vendor,) if wanted.vendor else (), customer=wanted.customer)
+    return request
+
+
+def _read_reasoning(wanted: wire.ResponseRequest) -> Reasoning | None:
+    if wanted.reasoning and wanted.reasoning.effort:
+        return Reasoning(openai_style.read_effort(wanted.reasoning.effort, "reasoning.effort"))
+    if wanted.thinking is None:
+        return None
+    if wanted.thinking.type == "disabled":
+        return Reasoning("none")
+    budget = wanted.thinking.budget_tokens
+    return Reasoning(budget=-1 if budget is None else budget, show=budget != 0 or None)
+
+
+def _read_tools(wanted: wire.ResponseRequest, request: Request) -> None:
+    for at, tool in enumerate(wanted.tools or ()):
+        path = f"tools[{at}]"
+        if tool.type != "function":
+            hosted = HostedTool("other", NAME, to_json(tool), path)
+            hosted.kind = "web_search" if "web_search" in tool.type else "other"
+            request.hosted_tools.append(hosted)
+            continue
+        function = tool.function or tool
+        schema = optional_object(function.parameters, path + ".parameters")
+        name = _required(function.name, path, "name")
+        declared = Tool(name, function.description, schema, function.strict, path=path)
+        if tool.unknown or function.unknown:
+            declared.extras = gather(NAME, ((), tool), (("function",), tool.function))
+        request.tools.append(declared)
+    request.tool_choice = openai_style.read_tool_choice(wanted.tool_choice)
+    openai_style.check_tool_choice(
+        request.tool_choice, request.tools, bool(request.hosted_tools), "tool_choice"
+    )
+
+
+def _required(value: T | None, path: str, field: str) -> T:
+    if value is None:
+        raise malformed(f"{path}.{field}", "this field is required")
+    return value
+
+
+def _read_item(item: wire.Item, at: int) -> Message:
+    path = f"input[{at}]"
+    if item.type == "tool_result":
+        return Message("user", [_read_result(item, path)])
+    content = _required(item.content, path, "content")
+    parts: list[Part] = [Text(content)] if isinstance(content, str) else _read_blocks(content, path)
+    extras = gather(NAME, ((), item)) if item.unknown else None
+    return Message(_required(item.role, path, "role"), parts, extras, path=path)
+
+
+def _read_result(source: wire.Item | wire.Block, path: str) -> ToolResult:
+    content = _required(source.content, path, "content")
+    return ToolResult(
+        _required(source.tool_use_id, path, "tool_use_id"),
+        content if isinstance(content, str) else _read_blocks(content, path),
+        is_error=bool(source.is_error),
+        extras=gather(NAME, ((), source)) if source.unknown else None,
+        path=path,
+    )
+
+
+def _read_blocks(blocks: list[wire.Block], parent: str) -> list[Part]:
+    parts: list[Part] = []
+    for at, block in enumerate(blocks):
+        path = f"{parent}.content[{at}]"
+        part = _read_block(block, path)
+        if block.unknown or block.cache_control or block.annotations:
+            notes = block.annotations or None
+            part.extras = gather(NAME, ((), block), cache_control=block.cache_control, annotations=notes)
+        if block.signature:
+            envelope = unseal(block.signature, NAME, f"{path}.signature")
+            if envelope.detached and parts:
+                parts[-1].signature = envelope.signature
+                continue
+            part.signature = envelope.signature
+        parts.append(part)
+    return parts
+
+
+def _read_block(block: wire.Block, path: str) -> Part:
+    if block.type == "text":
+        return Text(_required(block.text, path, "text"), path=path)
+    if block.type == "tool_use":
+        arguments = checked_object(block.input, f"{path}.input")
+        call_id, name = _required(block.id, path, "id"), _required(block.name, path, "name")
+        return ToolCall(call_id, name, readable(arguments) if arguments else "{}", path=path)
+    if block.type == "thinking":
+        return Thinking(_required(block.thinking, path, "thinking"), path=path)
+    if block.type == "tool_result":
+        return _read_result(block, path)
+    if block.type == "image_url":
+        media = read_url(block.url, f"{path}.url", "image")
+    elif block.type in ("image", "document", "audio", "video"):
+        media_type, field = _required(block.media_type, path, "media_type"), f"{path}.data"
+        if block.source_type == "url" and not (url := read_string(block.data, field)).startswith("data:"):
+            media = linked(url, field, media_type)
+        else:
+            media = read_base64_or_url(block.data, field, media_type)
+    else:
+        return Opaque(NAME, block.type, to_json(block), path=path)
+    media.path = path
+    return media

@@ -1,0 +1,217 @@
+"""Replies for an OpenAI Chat client."""
+
+from dragoman.core.calls import Call
+from dragoman.core.events import (
+    CandidateEnd,
+    Delta,
+    End,
+    Event,
+    Failure,
+    Finish,
+    Logprobs,
+    PartEnd,
+    PartStart,
+    Start,
+    TokenLogprob,
+    Verbatim,
+)
+from dragoman.core.messages import Extras, Media, Opaque, Part, Signature, Text, Thinking, ToolCall
+from dragoman.core.replies import Candidate, Reply
+from dragoman.core.requests import Request
+from dragoman.dialects.common.envelopes import slot_value
+from dragoman.dialects.common.media import write_base64, write_url
+from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.wire import encode
+from dragoman.dialects.openai_chat.blocks import write_slot
+from dragoman.dialects.openai_chat.errors import write_error
+from dragoman.dialects.openai_chat.usage import write_usage
+from dragoman.dialects.openai_chat.wire import NAME
+
+_TEXT_CHUNK = b'%b,"choices":[{"index":%d,"delta":{"%b":%b},"logprobs":null,"finish_reason":null}]}'
+_TEXT_FIELDS = {"text": b"content", "thinking": b"reasoning_content"}
+
+
+class _Progress:
+    """One candidate's state between parts."""
+
+    __slots__ = ("calls", "logprobs", "signature", "thoughts")
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.thoughts: list[Thinking] = []
+        self.signature: Signature | None = None
+        self.logprobs: list[TokenLogprob] = []
+
+    def take_slot(self, signature: Signature | None) -> Document:
+        """Signed thinking rides in the next slot, as `reasoning_content` has room for text alone."""
+        thoughts = self.thoughts if any(thought.signature for thought in self.thoughts) else None
+        self.thoughts = []
+        value = slot_value(NAME, signature, thoughts)
+        return {"extra_content": write_slot(value)} if value else {}
+
+
+class ChatWriter:
+    content_type = "text/event-stream"
+    flush_in: float | None = None
+
+    def __init__(self, request: Request, call: Call) -> None:
+        self._call = call
+        self._wants_usage = request.wants_report
+        self._progress: dict[int, _Progress] = {}
+        self._has_logprobs = False
+        self._relayed = False
+        self._head = b""
+
+    def can_write(self, finish: Finish) -> bool:
+        return finish.reason != "failed"
+
+    def whole(self, reply: Reply) -> bytes:
+        document = self._identity("chat.completion", reply.id, reply.model)
+        document["choices"] = [self._choice(candidate) for candidate in reply.candidates]
+        if reply.usage:
+            document["usage"] = write_usage(reply.usage)
+        self._carry(reply.extras, document, "")
+        return encode(document)
+
+    def _choice(self, candidate: Candidate) -> Document:
+        assert candidate.finish is not None
+        progress = _Progress()
+        message: Document = {"role": "assistant", "content": None, "refusal": None}
+        for part in candidate.parts:
+            if isinstance(part, Text | Thinking) and part.text:
+                field = "content" if type(part) is Text else "reasoning_content"
+                message[field] = (message.get(field) or "") + part.text
+            elif type(part) is ToolCall:
+                message.setdefault("tool_calls", []).append(_tool_call(part, progress))
+            for field, value in self._close_part(part, progress).items():
+                message[field] = message.get(field, []) + value if field == "images" else value
+        message.update(progress.take_slot(progress.signature))
+        choice = {"index": candidate.index, "message": message, "logprobs": _logprobs(candidate.logprobs)}
+        choice.update(_finish(candidate.finish))
+        self._carry(candidate.extras, choice, "candidates[]")
+        return choice
+
+    def stream(self, events: list[Event]) -> bytes:
+        chunks = []
+        for event in events:
+            if type(event) is Delta:
+                if event.kind == "arguments" or self._has_logprobs:
+                    chunks.append(self._chunk(event.candidate, self._delta(event)))
+                else:
+                    field = _TEXT_FIELDS[event.kind]
+                    chunks.append(_TEXT_CHUNK % (self._head, event.candidate, field, encode(event.text)))
+            elif type(event) is Verbatim:
+                self._relayed = True
+                chunks.append(event.payload)
+            elif type(event) is Start:
+                self._head = encode(self._identity("chat.completion.chunk", event.id, event.model))[:-1]
+            elif type(event) is End:
+                if event.usage and self._wants_usage and not self._relayed:
+                    chunks.append(
+                        b'%b,"choices":[],"usage":%b}' % (self._head, encode(write_usage(event.usage)))
+                    )
+                if not self._relayed:
+                    self._carry(event.extras, {}, "")
+                chunks.append(b"[DONE]")
+            elif type(event) is Failure:
+                chunks.append(encode(write_error(event.error).body))
+            else:
+                chunks += self._candidate_event(event)
+        return b"data: %b\n\n" % b"\n\ndata: ".join(chunks) if chunks else b""
+
+    def _candidate_event(self, event: Event) -> list[bytes]:
+        assert isinstance(event, PartStart | PartEnd | Logprobs | CandidateEnd)
+        chunks, index = [], event.candidate
+        if index not in self._progress:
+            self._progress[index] = _Progress()
+            chunks.append(self._chunk(index, {"role": "assistant", "content": ""}))
+        progress = self._progress[index]
+        if type(event) is PartStart and type(event.part) is ToolCall:
+            call = _tool_call(event.part, progress)
+            call["function"]["arguments"] = ""
+            chunks.append(self._chunk(index, {"tool_calls": [{"index": progress.calls - 1, **call}]}))
+        elif type(event) is PartEnd and (delta := self._close_part(event.part, progress)):
+            chunks.append(self._chunk(index, delta))
+        elif type(event) is Logprobs:
+            self._has_logprobs = True
+            progress.logprobs += event.tokens
+        elif type(event) is CandidateEnd:
+            ending = _finish(event.finish)
+            self._carry(event.extras, ending, "candidates[]")
+            chunks.append(self._chunk(index, progress.take_slot(progress.signature), ending))
+        return chunks
+
+    def _delta(self, event: Delta) -> Document:
+        if event.kind != "arguments":
+            return {_TEXT_FIELDS[event.kind].decode(): event.text}
+        position = self._progress[event.candidate].calls - 1
+        return {"tool_calls": [{"index": position, "function": {"arguments": event.text}}]}
+
+    def _chunk(self, index: int, delta: Document, ending: Document | None = None) -> bytes:
+        progress = self._progress[index]
+        choice = {
+            "index": index,
+            "delta": delta,
+            "logprobs": _logprobs(progress.logprobs),
+            "finish_reason": None,
+        }
+        progress.logprobs = []
+        return b'%b,"choices":[%b]}' % (self._head, encode(choice | ending if ending else choice))
+
+    def _close_part(self, part: Part, progress: _Progress) -> Document:
+        """The message fields for a finished part, other than its text or call."""
+        losses = self._call.reply_losses
+        if part.extras:
+            losses.discard(part.extras, "candidates[].content.parts[]")
+        if type(part) is Thinking:
+            progress.thoughts.append(part)
+        elif type(part) is Text:
+            progress.signature = part.signature or progress.signature
+        elif type(part) is Media and part.kind == "image":
+            progress.signature = progress.signature or part.signature
+            return {"images": [{"type": "image_url", "image_url": {"url": write_url(part)}}]}
+        elif type(part) is Media and part.kind == "audio" and part.data:
+            audio = {"id": self._call.id, "data": write_base64(part.data), "media_type": part.media_type}
+            return {"audio": {**audio, "transcript": "", "expires_at": int(self._call.started_at)}}
+        elif isinstance(part, Media | Opaque):
+            losses.drop(part.label if isinstance(part, Opaque) else part.media_type)
+        return {}
+
+    def _identity(self, kind: str, reply_id: str | None, model: str | None) -> Document:
+        call = self._call
+        return {
+            "id": reply_id or call.id,
+            "object": kind,
+            "created": int(call.started_at),
+            "model": model or call.model,
+        }
+
+    def _carry(self, extras: Extras | None, into: Document, path: str) -> None:
+        if extras:
+            self._call.reply_losses.carry(extras, NAME, into, path)
+
+
+def _tool_call(call: ToolCall, progress: _Progress) -> Document:
+    progress.calls += 1
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function, **progress.take_slot(call.signature)}
+
+
+def _finish(finish: Finish) -> Document:
+    ending: Document = {"finish_reason": finish.reason}
+    if finish.raw and finish.raw != finish.reason:
+        ending["native_finish_reason"] = finish.raw
+    if finish.message:
+        ending["finish_message"] = finish.message
+    return ending
+
+
+def _logprobs(tokens: list[TokenLogprob]) -> Document | None:
+    if not tokens:
+        return None
+    content = [{**_scored(token), "top_logprobs": list(map(_scored, token.alternatives))} for token in tokens]
+    return {"content": content, "refusal": None}
+
+
+def _scored(token: TokenLogprob) -> Document:
+    return {"token": token.token, "logprob": token.logprob, "bytes": token.utf8 or list(token.token.encode())}

@@ -1,0 +1,1 @@
+"""The pipeline that a call goes through, and the emulations."""

@@ -1,0 +1,51 @@
+"""Wording a failed attempt for the client, and deciding whether another model should get a turn."""
+
+from typing import Any
+
+from dragoman.catalog.catalog import Target
+from dragoman.core.errors import Fault, GatewayError
+
+_CLIENTS_OWN = (Fault.MALFORMED, Fault.INVALID, Fault.CONTEXT_OVERFLOW, Fault.TOO_LARGE)
+# Shorter values, such as `EMPTY`, are placeholders that would match ordinary words.
+_SHORTEST_SECRET = 6
+
+
+def another_model_might_serve(error: GatewayError) -> bool:
+    return error.fault not in _CLIENTS_OWN
+
+
+def attribute(error: GatewayError, target: Target) -> GatewayError:
+    """Names the model, and takes the provider's secrets out."""
+    if error.fault is Fault.UNSUPPORTED:
+        error.message = f"{error.field}: {target.name} does not support {error.message}"
+    elif error.native or error.fault in (Fault.BAD_UPSTREAM, Fault.UNAVAILABLE, Fault.TIMEOUT):
+        provider = target.provider
+        error.provider = provider.name
+        if error.status == 429:
+            error.help_url = provider.preset.limits_url
+        if not error.native:
+            joint = " " if error.message[:1].islower() else ": "
+            error.message = f"{target.name}{joint}{error.message}"
+        for secret in (provider.api_key, *provider.config.headers.values()):
+            if secret and len(secret) >= _SHORTEST_SECRET:
+                error.message, error.code = _redact([error.message, error.code], secret)
+                error.native = _redact(error.native, secret)
+    return error
+
+
+def _redact(value: Any, secret: str) -> Any:
+    if isinstance(value, dict):
+        return {_redact(key, secret): _redact(item, secret) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redact(item, secret) for item in value]
+    return value.replace(secret, "[redacted]") if isinstance(value, str) else value
+
+
+def most_telling(errors: list[GatewayError]) -> GatewayError:
+    """When a whole route fails, a wait that would help beats a failure, and that beats a refusal."""
+    chosen = min(
+        errors, key=lambda error: (error.fault is Fault.UNSUPPORTED, error.retry_after or float("inf"))
+    )
+    if others := [error.message for error in errors if error is not chosen]:
+        chosen.message += f" (The route's other models failed too: {'; '.join(others)})"
+    return chosen

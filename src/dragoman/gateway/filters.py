@@ -1,0 +1,91 @@
+"""Emulations that work on a reply's events."""
+
+from typing import Protocol
+
+import msgspec
+from msgspec import Raw
+
+from dragoman.core.events import CandidateEnd, Delta, Event, Finish, Logprobs, PartEnd, PartStart
+from dragoman.core.messages import Text
+
+
+class Filter(Protocol):
+    def __call__(self, events: list[Event]) -> list[Event]: ...
+
+
+def without_alternatives(events: list[Event]) -> list[Event]:
+    for event in events:
+        if type(event) is Logprobs:
+            for token in event.tokens:
+                token.alternatives = []
+    return events
+
+
+class StopAt:
+    """Ends a candidate's text at a stop sequence. The reply is still read to its end, for its usage."""
+
+    def __init__(self, sequences: tuple[str, ...]) -> None:
+        self._sequences = sequences
+        self._held: dict[int, str] = {}
+        self._stopped: set[int] = set()
+
+    def __call__(self, events: list[Event]) -> list[Event]:
+        passed: list[Event] = []
+        for event in events:
+            if isinstance(event, PartStart | Delta | PartEnd | Logprobs) and event.candidate in self._stopped:
+                continue
+            if type(event) is Delta and event.kind == "text":
+                passed += self._scan(event.candidate, self._held.pop(event.candidate, "") + event.text)
+                continue
+            if type(event) is PartEnd and (held := self._held.pop(event.candidate, "")):
+                passed.append(Delta(event.candidate, "text", held))
+            if type(event) is CandidateEnd and event.candidate in self._stopped:
+                event = CandidateEnd(event.candidate, Finish("stop"))
+            passed.append(event)
+        return passed
+
+    def _scan(self, candidate: int, text: str) -> list[Event]:
+        # The sequence that is complete first wins, so the result does not depend on the size of deltas.
+        found = [(at + len(stop), at) for stop in self._sequences if (at := text.find(stop)) >= 0]
+        keep = min(found)[1] if found else min(_unfinished_from(text, stop) for stop in self._sequences)
+        events: list[Event] = [Delta(candidate, "text", text[:keep])] if keep else []
+        if found:
+            self._stopped.add(candidate)
+            return [*events, PartEnd(candidate, Text(""))]
+        self._held[candidate] = text[keep:]
+        return events
+
+
+def _unfinished_from(text: str, stop: str) -> int:
+    """Where an ending of the text could still become the stop sequence."""
+    at = text.find(stop[0], max(len(text) - len(stop) + 1, 0))
+    while at >= 0 and not stop.startswith(text[at:]):
+        at = text.find(stop[0], at + 1)
+    return len(text) if at < 0 else at
+
+
+class Unwrap:
+    """Takes an answer out of the JSON that the provider needed around it: a property, or quotes."""
+
+    def __init__(self, property_name: str | None) -> None:
+        self._property = property_name
+        self._held: dict[int, list[str]] = {}
+
+    def __call__(self, events: list[Event]) -> list[Event]:
+        passed: list[Event] = []
+        for event in events:
+            if type(event) is Delta and event.kind == "text":
+                self._held.setdefault(event.candidate, []).append(event.text)
+                continue
+            if type(event) is PartEnd and (held := self._held.pop(event.candidate, None)):
+                passed.append(Delta(event.candidate, "text", self._inner("".join(held))))
+            passed.append(event)
+        return passed
+
+    def _inner(self, text: str) -> str:
+        try:
+            if self._property is None:
+                return msgspec.json.decode(text, type=str)
+            return bytes(msgspec.json.decode(text, type=dict[str, Raw])[self._property]).decode()
+        except (msgspec.DecodeError, KeyError, RecursionError):
+            return text  # Cut short or never wrapped: the finish reason says which.

@@ -1,0 +1,65 @@
+"""Gemini's routes."""
+
+from functools import partial
+
+from aiohttp import web
+
+from dragoman.dialects import gemini
+from dragoman.dialects.gemini import embeddings, models
+from dragoman.dialects.gemini.read_request import read_count_request, read_request
+from dragoman.dialects.gemini.write_reply import GeminiWriter, write_count
+from dragoman.server.exchange import Exchange
+from dragoman.server.generating import embed, generate
+from dragoman.server.routes import Api, Route
+
+
+async def _generate(exchange: Exchange) -> web.StreamResponse:
+    return await generate(
+        exchange, partial(read_request, model=exchange.path_values["model"], stream=False), GeminiWriter
+    )
+
+
+async def _stream(exchange: Exchange) -> web.StreamResponse:
+    query = exchange.http.query
+    writer = partial(GeminiWriter, sse=(query.get("alt") or query.get("$alt")) == "sse")
+    return await generate(
+        exchange, partial(read_request, model=exchange.path_values["model"], stream=True), writer
+    )
+
+
+async def _count(exchange: Exchange) -> web.StreamResponse:
+    request = read_count_request(await exchange.body(), exchange.path_values["model"])
+    return exchange.respond(write_count(await exchange.gateway.count(request, exchange.call), exchange.call))
+
+
+async def _embed(exchange: Exchange) -> web.StreamResponse:
+    return await embed(exchange, partial(embeddings.read_embed_request, model=exchange.path_values["model"]))
+
+
+async def _embed_batch(exchange: Exchange) -> web.StreamResponse:
+    return await embed(
+        exchange, partial(embeddings.read_batch_embed_request, model=exchange.path_values["model"])
+    )
+
+
+async def _list_models(exchange: Exchange) -> web.StreamResponse:
+    return exchange.respond_json(models.write_models(exchange.model_cards(), exchange.http.query))
+
+
+async def _get_model(exchange: Exchange) -> web.StreamResponse:
+    return exchange.respond_json(models.write_model(exchange.model_card(exchange.path_values["model"])))
+
+
+API = Api(
+    gemini.CLIENT,
+    "(?:/gemini)?/v1(?:beta|alpha)?",
+    (
+        Route("POST", "/models/{model+}:generateContent", _generate),
+        Route("POST", "/models/{model+}:streamGenerateContent", _stream),
+        Route("POST", "/models/{model+}:countTokens", _count),
+        Route("POST", "/models/{model+}:embedContent", _embed),
+        Route("POST", "/models/{model+}:batchEmbedContents", _embed_batch),
+        Route("GET", "/models", _list_models),
+        Route("GET", "/models/{model+}", _get_model),
+    ),
+)

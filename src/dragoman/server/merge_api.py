@@ -1,0 +1,41 @@
+"""Merge Gateway's routes."""
+
+from functools import partial
+
+from aiohttp import web
+
+from dragoman.dialects import merge
+from dragoman.dialects.merge import models
+from dragoman.dialects.merge.read_request import read_embed_request, read_request
+from dragoman.dialects.merge.write_reply import MergeWriter
+from dragoman.server.exchange import Exchange
+from dragoman.server.generating import embed, generate
+from dragoman.server.routes import Api, Route
+
+
+async def _models(exchange: Exchange) -> web.StreamResponse:
+    query = exchange.http.query
+    if name := exchange.path_values.get("model") or query.get("model"):
+        return exchange.respond_json(models.write_model(exchange.model_card(name)))
+    return exchange.respond_json(models.write_models(exchange.model_cards(), query))
+
+
+async def _vendors(exchange: Exchange) -> web.StreamResponse:
+    vendors = {name: provider.preset.title for name, provider in exchange.gateway.catalog.providers.items()}
+    if vendor := exchange.path_values.get("vendor"):
+        return exchange.respond_json(models.write_vendor(vendor, vendors, exchange.model_cards()))
+    return exchange.respond_json(models.write_vendors(vendors, exchange.model_cards(), exchange.http.query))
+
+
+API = Api(
+    merge.CLIENT,
+    "/merge/v1",
+    (
+        Route("POST", "/responses", partial(generate, read=read_request, make_writer=MergeWriter)),
+        Route("POST", "/embeddings", partial(embed, read=read_embed_request)),
+        Route("GET", "/models", _models),
+        Route("GET", "/models/{model+}", _models),
+        Route("GET", "/vendors", _vendors),
+        Route("GET", "/vendors/{vendor}", _vendors),
+    ),
+)
