@@ -2,10 +2,20 @@
 
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Raw, Struct
 
 Role = Literal["system", "developer", "user", "assistant"]
 FieldPath = tuple[str, ...]
+# A request's long text may stay the JSON string that it came as: most of an agent's traffic is then
+# copied, never decoded. Such text has been checked, and is not empty.
+Prose = str | Raw
+
+_decode_string = msgspec.json.Decoder(str).decode
+
+
+def decoded(text: Prose) -> str:
+    return text if isinstance(text, str) else _decode_string(text)
 
 
 class Extras(Struct, gc=False):
@@ -36,7 +46,7 @@ class BasePart(Struct, kw_only=True, gc=False):
 
 
 class Text(BasePart):
-    text: str
+    text: Prose
 
 
 class Thinking(BasePart):
@@ -85,10 +95,10 @@ class ToolCall(BasePart):
 
 class ToolResult(BasePart):
     call_id: str
-    content: "str | list[Part]"
+    content: "Prose | list[Part]"
     name: str = ""
     # The result as a JSON object, where the client sent one.
-    structured: Raw | None = None
+    structured: dict[str, Raw] | None = None
     is_error: bool = False
     minted_id: bool = False
 

@@ -32,11 +32,12 @@ class Candidate(Struct, gc=False):
 class Reply:
     """Grows as events are added."""
 
-    __slots__ = ("_candidates", "_open", "extras", "id", "model", "usage")
+    __slots__ = ("_candidates", "_open", "extras", "id", "model", "size", "usage")
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.id: str | None = None
         self.model: str | None = None
+        self.size = 0  # Characters so far.
         self.usage: Usage | None = None
         self.extras: Extras | None = None
         self._candidates: dict[int, Candidate] = {}
@@ -47,6 +48,7 @@ class Reply:
         for event in events:
             if type(event) is Delta:
                 self._open[event.candidate][1].append(event.text)
+                self.size += len(event.text)
             elif type(event) is PartStart:
                 self._open[event.candidate] = (event.part, [])
             elif type(event) is PartEnd:

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Message, Text
+from dragoman.core.messages import Message, Text, decoded
 from dragoman.core.profiles import Feature, Profile
 from dragoman.core.requests import HostedTool, OutputFormat, Request
 from dragoman.dialects.common.wire import decode_any, encode, readable
@@ -162,7 +162,7 @@ def _adapt_output(plan: Plan, output: OutputFormat, profile: Profile, native: bo
 def _mentions_json(request: Request) -> bool:
     """Only the opening counts, so that the answer is the same on every later turn."""
     for message in request.messages:
-        if any(type(part) is Text and "json" in part.text.lower() for part in message.parts):
+        if any(type(part) is Text and "json" in decoded(part.text).lower() for part in message.parts):
             return True
         if message.role == "user":
             break

@@ -1,6 +1,6 @@
 """Token counts for providers that cannot count. They are always reported as estimates."""
 
-from dragoman.core.messages import Media, Opaque, Part, ToolCall, ToolResult
+from dragoman.core.messages import Media, Opaque, Part, Prose, ToolCall, ToolResult, decoded
 from dragoman.core.requests import Request
 from dragoman.dialects.common.wire import encode
 
@@ -20,8 +20,8 @@ def estimate_prompt(request: Request) -> int:
     return -(-size // BYTES_PER_TOKEN)
 
 
-def _utf8_size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
+def _utf8_size(text: Prose) -> int:
+    return len(decoded(text).encode())
 
 
 def _size(parts: list[Part]) -> int:
@@ -29,7 +29,7 @@ def _size(parts: list[Part]) -> int:
     size = 0
     for part in parts:
         if isinstance(part, ToolResult):
-            size += _utf8_size(part.content) if isinstance(part.content, str) else _size(part.content)
+            size += _size(part.content) if isinstance(part.content, list) else _utf8_size(part.content)
         elif isinstance(part, ToolCall):
             size += len(part.name) + _utf8_size(part.arguments)
         elif isinstance(part, Media):

@@ -47,7 +47,7 @@ class Local(Remote):
         outgoing = Outgoing(outgoing.path, target.profile.defaults | sampling | outgoing.document)
         if generating and outgoing.document.get("tool_choice") == "required":
             return ReadyBody(encode(await forced_call(post, msgspec.json.decode(encode(outgoing.document)))))
-        return await self.post(f"{endpoint.url}/v1", self.headers(endpoint.api_key), outgoing)
+        return await self.post(f"{endpoint.url}/v1", endpoint.api_key, outgoing)
 
     async def embed(self, target: Target, request: EmbedRequest, outgoing: Outgoing) -> Embeddings:
         texts = outgoing.document["input"]
@@ -76,7 +76,7 @@ class Local(Remote):
         return await self._engines[target.name].endpoint()
 
     async def _post_json(self, endpoint: Endpoint, path: str, document: dict[str, Any]) -> Any:
-        body = await self.post(endpoint.url, self.headers(endpoint.api_key), Outgoing(path, document))
+        body = await self.post(endpoint.url, endpoint.api_key, Outgoing(path, document))
         return msgspec.json.decode(await body.read_all())
 
 

@@ -1,8 +1,8 @@
 """A provider that is reached over HTTP, in its dialect and with its key."""
 
+from collections.abc import Awaitable
 from functools import lru_cache
 
-import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -14,7 +14,7 @@ from dragoman.core.requests import EmbedRequest
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
 from dragoman.dialects.common.wire import encode
-from dragoman.providers.transport import Body, Refusal, Transport
+from dragoman.providers.transport import Address, Body, Refusal, Transport
 
 _COMMON_HEADERS = {
     "Content-Type": "application/json",
@@ -23,31 +23,31 @@ _COMMON_HEADERS = {
 }
 
 
-@lru_cache(maxsize=1024)
-def _url(base_url: str, path: str) -> URL:
-    return URL(str(URL(base_url)).rstrip("/") + path, encoded=True)
-
-
 class Remote:
     def __init__(self, provider: Provider, side: ProviderSide, transport: Transport) -> None:
         self.side = side
-        self._base_url = provider.base_url
+        self._provider = provider
         self._transport = transport
-        self._headers = self.headers(provider.api_key)
-        self._headers.update(provider.config.headers)
-        config = provider.config
-        self._timeout = aiohttp.ClientTimeout(connect=config.connect_timeout, sock_read=config.timeout)
+        self._address = lru_cache(maxsize=1024)(self._make_address)
 
     def headers(self, api_key: str | None) -> CIMultiDict[str]:
-        return CIMultiDict(_COMMON_HEADERS | (self.side.auth_headers(api_key) if api_key else {}))
+        headers = CIMultiDict(_COMMON_HEADERS | (self.side.auth_headers(api_key) if api_key else {}))
+        headers.update(self._provider.config.headers)
+        return headers
 
-    async def send(self, target: Target, outgoing: Outgoing) -> Body:
-        return await self.post(self._base_url, self._headers, outgoing)
+    def _make_address(self, base_url: str, api_key: str | None, path: str) -> Address:
+        url = URL(str(URL(base_url)).rstrip("/") + path, encoded=True)
+        config = self._provider.config
+        return Address(url, self.headers(api_key), config.connect_timeout, config.timeout)
 
-    async def post(self, base_url: str, headers: CIMultiDict[str], outgoing: Outgoing) -> Body:
-        url = _url(base_url, outgoing.path)
+    def send(self, target: Target, outgoing: Outgoing) -> Awaitable[Body]:
+        return self.post(self._provider.base_url, self._provider.api_key, outgoing)
+
+    async def post(self, base_url: str, api_key: str | None, outgoing: Outgoing) -> Body:
         try:
-            return await self._transport.post(url, headers, encode(outgoing.document), self._timeout)
+            return await self._transport.post(
+                self._address(base_url, api_key, outgoing.path), encode(outgoing.document)
+            )
         except Refusal as refusal:
             error = self.side.read_error(refusal.status, refusal.body)
             if error.retry_after is None:

@@ -1,4 +1,8 @@
-"""HTTP to providers."""
+"""HTTP to providers.
+
+This drives aiohttp's connection pool, writer and parser directly. Its `ClientSession` adds cookies,
+redirects, tracing and a timer for every read: none is wanted, and they cost a fifth of a small request.
+"""
 
 import asyncio
 import os
@@ -8,7 +12,10 @@ from email.utils import parsedate_to_datetime
 from typing import Protocol
 
 import aiohttp
-from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, StreamWriter
+from aiohttp.streams import EMPTY_PAYLOAD
+from multidict import CIMultiDict
 from yarl import URL
 
 from dragoman.core.errors import Fault, GatewayError, bad_upstream
@@ -16,9 +23,27 @@ from dragoman.dialects.common.reader import CUT_OFF
 
 MAX_REPLY_BYTES = 512 * 2**20
 _MAX_ERROR_BYTES = 2**20
+_SWEEP_SECONDS = 0.25
 # How long a finished reply's connection may wait for its last bytes, so that it can be used again.
 _LINGER_SECONDS = 1.0
 _NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
+
+
+class Address:
+    """All that is the same from one call to the next. Make it inside the event loop."""
+
+    __slots__ = ("headers", "request", "request_line", "silence_limit", "timeout")
+
+    def __init__(
+        self, url: URL, headers: Mapping[str, str], connect_limit: float, silence_limit: float
+    ) -> None:
+        self.request = aiohttp.ClientRequest(
+            "POST", url, headers=CIMultiDict(headers), loop=asyncio.get_running_loop()
+        )
+        self.request_line = f"POST {url.raw_path_qs} HTTP/1.1"
+        self.headers = self.request.headers
+        self.timeout = aiohttp.ClientTimeout(connect=connect_limit, ceil_threshold=float("inf"))
+        self.silence_limit = silence_limit
 
 
 class Body(Protocol):
@@ -33,20 +58,41 @@ class Body(Protocol):
 
 
 class HttpBody:
-    __slots__ = ("_content", "_response", "_timeout")
+    __slots__ = ("_connection", "_content", "_open_calls", "_silence_limit", "silent_for")
 
-    def __init__(self, response: aiohttp.ClientResponse, timeout: aiohttp.ClientTimeout) -> None:
-        self._response = response
-        self._content = response.content
-        self._timeout = timeout
+    def __init__(self, connection: Connection, silence_limit: float, open_calls: "set[HttpBody]") -> None:
+        self._connection = connection
+        self._content: aiohttp.StreamReader = EMPTY_PAYLOAD
+        self._silence_limit = silence_limit
+        self._open_calls = open_calls
+        # None while nobody waits for it: a slow client is not the provider's fault.
+        self.silent_for: float | None = 0.0
+        open_calls.add(self)
+
+    async def send(self, address: Address, data: bytes) -> tuple[int, Mapping[str, str]]:
+        protocol = self._connection.protocol
+        assert protocol is not None
+        protocol.set_response_params(read_until_eof=True, max_field_size=2**16)
+        writer = StreamWriter(protocol, asyncio.get_running_loop())
+        address.headers["Content-Length"] = str(len(data))
+        await writer.write_headers(address.request_line, address.headers)
+        if len(data) > 2**16:
+            writer.send_headers()  # Or the body would be copied to join them.
+        await writer.write(data, drain=False)
+        while True:
+            message, self._content = await protocol.read()
+            if not 100 <= message.code < 200:
+                self._content.on_eof(self._release)
+                return message.code, message.headers
 
     async def read(self) -> bytes:
+        self.silent_for = 0.0
         try:
             return await self._content.readany()
-        except TimeoutError:
-            raise _silent(self._timeout) from None
         except _NETWORK_ERRORS:
             raise bad_upstream(CUT_OFF) from None
+        finally:
+            self.silent_for = None
 
     async def read_all(self, limit: int = MAX_REPLY_BYTES) -> bytes:
         pieces, size = [], 0
@@ -61,16 +107,35 @@ class HttpBody:
         return b"".join(pieces)
 
     def close(self, finished: bool = False) -> None:
-        connection = self._response.connection
-        if connection is None:
+        if self not in self._open_calls:
             return  # Read to its end, and back in the pool.
         if finished:
             asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.close)
             return
+        self._open_calls.discard(self)
         # Over TLS, a polite close waits for the provider, which goes on generating meanwhile.
-        if connection.transport:
-            connection.transport.abort()
-        self._response.close()
+        if transport := self._connection.transport:
+            transport.abort()
+        self._connection.close()
+
+    def age(self, seconds: float) -> None:
+        if self.silent_for is not None:
+            self.silent_for += seconds
+            if self.silent_for > self._silence_limit + seconds and (protocol := self._connection.protocol):
+                error = GatewayError(
+                    Fault.TIMEOUT, f"timed out after sending nothing for {self._silence_limit:g} s"
+                )
+                protocol.set_exception(error)
+                self._content.set_exception(error)
+
+    def _release(self) -> None:
+        self._open_calls.discard(self)
+        transport = self._connection.transport
+        if transport and transport.get_write_buffer_size():  # It answered before reading the request.
+            transport.abort()
+            self._connection.close()
+        else:
+            self._connection.release()
 
 
 class ReadyBody:
@@ -102,61 +167,64 @@ class Transport:
     """One pool of connections for all providers. Make it inside the event loop."""
 
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            max_field_size=2**16,
-        )
+        self._connector = aiohttp.TCPConnector(limit=0)
+        self._open_calls: set[HttpBody] = set()
+        self._sweeper = asyncio.create_task(self._sweep())
 
-    async def post(
-        self, url: URL, headers: Mapping[str, str], data: bytes, timeout: aiohttp.ClientTimeout
-    ) -> HttpBody:
+    async def post(self, address: Address, data: bytes) -> HttpBody:
+        body = HttpBody(await self._connect(address), address.silence_limit, self._open_calls)
         try:
-            # A redirect would take the key to an address that the operator did not choose.
-            sending = self._session.post(
-                url, data=data, headers=headers, timeout=timeout, allow_redirects=False
-            )
-            if len(data) < 2**16:
-                response = await sending
-            else:  # The read timeout starts only once the provider has taken the whole body.
-                async with asyncio.timeout(timeout.sock_read):
-                    response = await sending
-        except aiohttp.ConnectionTimeoutError:
-            raise GatewayError(
-                Fault.UNAVAILABLE, f"could not be reached within {timeout.connect:g} s"
-            ) from None
-        except aiohttp.ClientConnectorError as error:
-            raise GatewayError(Fault.UNAVAILABLE, f"could not be reached: {_cause(error)}") from None
-        except TimeoutError:
-            raise _silent(timeout) from None
-        except aiohttp.ClientResponseError:
-            raise bad_upstream("sent a reply that is not HTTP") from None
-        except _NETWORK_ERRORS:
-            raise bad_upstream("closed the connection without answering") from None
-        body = HttpBody(response, timeout)
-        if response.status < 300:
+            status, headers = await body.send(address, data)
+        except BaseException as error:
+            body.close()
+            if isinstance(error, HttpProcessingError):
+                raise bad_upstream("sent a reply that is not HTTP") from None
+            if isinstance(error, _NETWORK_ERRORS):
+                raise bad_upstream("closed the connection without answering") from None
+            raise
+        if status < 300:
             return body
+        # Redirects are refusals too: following one would take the key where the operator did not choose.
         try:
             explanation = await body.read_all(_MAX_ERROR_BYTES)
         except GatewayError:
             explanation = b""
-        raise Refusal(response.status, explanation, _retry_after(response.headers))
+        raise Refusal(status, explanation, _retry_after(headers))
+
+    async def _connect(self, address: Address) -> Connection:
+        try:
+            return await self._connector.connect(address.request, [], address.timeout)
+        except TimeoutError:
+            cause = f"no connection within {address.timeout.connect:g} s"
+        except (*_NETWORK_ERRORS, UnicodeError) as error:
+            cause = _cause(error)
+        raise GatewayError(Fault.UNAVAILABLE, f"could not be reached: {cause}")
+
+    async def _sweep(self) -> None:
+        """One timer for all calls."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            for body in list(self._open_calls):
+                body.age(_SWEEP_SECONDS)
 
     async def close(self) -> None:
-        await self._session.close()
+        self._sweeper.cancel()
+        for body in list(self._open_calls):
+            body.close()
+        await self._connector.close()
 
 
-def _silent(timeout: aiohttp.ClientTimeout) -> GatewayError:
-    return GatewayError(Fault.TIMEOUT, f"timed out after sending nothing for {timeout.sock_read:g} s")
-
-
-def _cause(error: aiohttp.ClientConnectorError) -> str:
+def _cause(error: Exception) -> str:
     """Without the address, which is the operator's business."""
     if isinstance(error, aiohttp.ClientSSLError):
         return "its TLS certificate or handshake failed"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "its name does not resolve"
-    return os.strerror(error.errno).lower() if error.errno else "the connection failed"
+    return (
+        os.strerror(error.errno).lower()
+        if isinstance(error, OSError) and error.errno
+        else "the connection failed"
+    )
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

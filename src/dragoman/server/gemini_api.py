@@ -1,5 +1,6 @@
 """Gemini's routes."""
 
+from collections.abc import Awaitable
 from functools import partial
 
 from aiohttp import web
@@ -13,18 +14,16 @@ from dragoman.server.generating import embed, generate
 from dragoman.server.routes import Api, Route
 
 
-async def _generate(exchange: Exchange) -> web.StreamResponse:
-    return await generate(
+def _generate(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return generate(
         exchange, partial(read_request, model=exchange.path_values["model"], stream=False), GeminiWriter
     )
 
 
-async def _stream(exchange: Exchange) -> web.StreamResponse:
+def _stream(exchange: Exchange) -> Awaitable[web.StreamResponse]:
     query = exchange.http.query
     writer = partial(GeminiWriter, sse=(query.get("alt") or query.get("$alt")) == "sse")
-    return await generate(
-        exchange, partial(read_request, model=exchange.path_values["model"], stream=True), writer
-    )
+    return generate(exchange, partial(read_request, model=exchange.path_values["model"], stream=True), writer)
 
 
 async def _count(exchange: Exchange) -> web.StreamResponse:
@@ -32,14 +31,12 @@ async def _count(exchange: Exchange) -> web.StreamResponse:
     return exchange.respond(write_count(await exchange.gateway.count(request, exchange.call), exchange.call))
 
 
-async def _embed(exchange: Exchange) -> web.StreamResponse:
-    return await embed(exchange, partial(embeddings.read_embed_request, model=exchange.path_values["model"]))
+def _embed(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return embed(exchange, partial(embeddings.read_embed_request, model=exchange.path_values["model"]))
 
 
-async def _embed_batch(exchange: Exchange) -> web.StreamResponse:
-    return await embed(
-        exchange, partial(embeddings.read_batch_embed_request, model=exchange.path_values["model"])
-    )
+def _embed_batch(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return embed(exchange, partial(embeddings.read_batch_embed_request, model=exchange.path_values["model"]))
 
 
 async def _list_models(exchange: Exchange) -> web.StreamResponse:

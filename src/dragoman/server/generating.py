@@ -1,5 +1,6 @@
 """Answering a model call, whole or streamed, in any dialect."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
 
@@ -30,7 +31,10 @@ async def generate(
     del request  # No failover can need it now, and a stream may last minutes.
     try:
         if streaming:
-            return await _stream(exchange, generation, writer)
+            if generation.done:
+                return exchange.respond(writer.stream(generation.opening), writer.content_type)
+            # In a task of its own, each event wakes a few coroutines and not the whole chain of handlers.
+            return await asyncio.create_task(_stream(exchange, generation, writer))
         first = generation.opening[0]
         return exchange.respond(
             first.payload if type(first) is Verbatim else writer.whole(Reply(generation.opening))
@@ -41,8 +45,6 @@ async def generate(
 
 async def _stream(exchange: Exchange, generation: Generation, writer: ReplyWriter) -> web.StreamResponse:
     data, generation.opening = writer.stream(generation.opening), []
-    if generation.done:
-        return exchange.respond(data, writer.content_type)
     headers = exchange.headers(writer.content_type)
     headers["Cache-Control"], headers["X-Accel-Buffering"] = "no-cache", "no"
     response = web.StreamResponse(headers=headers)

@@ -26,6 +26,7 @@ def tool_alias(name: str, profile: Profile) -> str:
 
 def call_id_alias(call_id: str, profile: Profile) -> str:
     """Nine letters and digits, which is all that Mistral takes."""
-    if not profile.call_id_pattern or _compiled(profile.call_id_pattern).fullmatch(call_id):
+    pattern = profile.call_id_pattern
+    if len(call_id) <= profile.max_call_id_length and (not pattern or _compiled(pattern).fullmatch(call_id)):
         return call_id
     return _digest(call_id, 9)

@@ -20,7 +20,7 @@ from dragoman.core.events import (
     Verbatim,
 )
 from dragoman.core.losses import Losses
-from dragoman.core.messages import Extras, Part, Signature, Text, Thinking, ToolCall
+from dragoman.core.messages import Extras, Part, Signature, Text, Thinking, ToolCall, decoded
 from dragoman.core.requests import MAX_CANDIDATES
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.sse import SSEDecoder
@@ -93,7 +93,7 @@ class Track:
         self.open.signature = part.signature or self.open.signature
         self.open.extras = part.extras or self.open.extras
         if part.text:
-            (self.text if type(part) is Text else self.thinking)(part.text)
+            (self.text if type(part) is Text else self.thinking)(decoded(part.text))
 
     def whole(self, part: Part) -> None:
         self.start(part)
@@ -216,21 +216,18 @@ class ReplyReader(ABC):
         return []
 
     def read_payloads(self, payloads: list[bytes]) -> None:
-        events, relay = self._events, self.options.relay
-        for payload in payloads:
-            if self.done:
-                return
-            if not relay:
-                self.read_frame(payload)
-                continue
-            mark = len(events)
-            try:
-                frame = self.read_frame(payload)
-            finally:
-                if not self.done and len(events) > mark and type(events[mark]) is not Verbatim:
-                    del events[mark:]
-            if frame:
-                events.append(Verbatim(frame))
+        events, relay, read_frame = self._events, self.options.relay, self.read_frame
+        mark, frames = len(events), []
+        try:
+            for payload in payloads:
+                if self.done:
+                    break
+                if frame := read_frame(payload):
+                    frames.append(frame)
+        finally:
+            if relay:
+                closing = [event for event in events[mark:] if type(event) in (Verbatim, End)]
+                events[mark:] = [*map(Verbatim, frames), *closing]
 
     def _read_last(self, rest: bytes) -> None:
         try:

@@ -14,6 +14,15 @@ class SSEDecoder:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        # Usually a read holds whole events of one line each, and one split finds them.
+        if chunk[:6] == b"data: " and not self._tail:
+            blank_line = b"\r\n\r\n" if chunk[-2:] == b"\r\n" else b"\n\n"
+            if chunk.endswith(blank_line):
+                payloads = chunk[6 : -len(blank_line)].split(blank_line + b"data: ")
+                inside = b"".join(payloads)
+                if 10 not in inside and 13 not in inside and all(payloads):
+                    self._after_cr = False
+                    return payloads
         # Stay in bytes: a chunk may end inside a UTF-8 character.
         if self._after_cr or b"\r" in chunk:
             chunk = self._normalise_line_ends(chunk)
@@ -43,8 +52,7 @@ class SSEDecoder:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk[-1:] == b"\r"
-        chunk = chunk.replace(b"\r\n", b"\n")
-        return chunk.replace(b"\r", b"\n") if b"\r" in chunk else chunk
+        return b"\n".join((chunk + b".").splitlines())[:-1]
 
     def _hold(self, piece: bytes) -> None:
         if piece:

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from dragoman.core.errors import Fault, GatewayError, malformed
-from dragoman.core.messages import Extras, FieldPath
+from dragoman.core.messages import Extras, FieldPath, Prose
 
 MAX_NESTING = 256
 ABSENT = Raw()
@@ -29,6 +29,7 @@ _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
 
 _NULL = Raw(b"null")
+_ALL_BUT_OPENERS = bytes(byte for byte in range(256) if byte not in b"[{")
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 _STRING_OR_FILLER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++')
 _HALF_A_PAIR = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.IGNORECASE)
@@ -40,6 +41,10 @@ class Unknown(dict[str, Raw]):
 
 class Wire(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     unknown: Unknown | None = None
+
+
+# Media makes a body large. Skipping over it twice would cost more than decoding the text around it.
+LARGE_BODY = 2**20
 
 
 def decode(body: bytes | Raw, kind: type[T], path: str = "", *, protobuf: bool = False) -> T:
@@ -153,7 +158,7 @@ def present(raw: Raw) -> bool:
     return bool(raw) and raw != _NULL
 
 
-def checked(raw: Raw, path: str) -> bytes:
+def checked(raw: Raw | bytes, path: str) -> bytes:
     """A copy of undecoded JSON, after the checks that skipping over it left out."""
     text = bytes(raw)
     if not text.isascii():
@@ -161,11 +166,34 @@ def checked(raw: Raw, path: str) -> bytes:
             text.decode()
         except UnicodeDecodeError:
             raise malformed(path, "not valid UTF-8") from None
-    if len(text) > 2 * MAX_NESTING and text.count(b"{") + text.count(b"[") > MAX_NESTING:
+    if len(text) > 2 * MAX_NESTING and len(text.translate(None, _ALL_BUT_OPENERS)) > MAX_NESTING:
         steps = (1 if bracket in b"[{" else -1 for bracket in _STRING_OR_FILLER.sub(b"", text))
         if max(accumulate(steps), default=0) > MAX_NESTING:
             raise malformed(path, _TOO_DEEP)
     return text
+
+
+def as_prose(raw: Raw) -> Prose | None:
+    """Undecoded JSON as text, or None if it is not a string."""
+    try:
+        text = str(raw, "utf-8")
+    except UnicodeDecodeError:
+        raise malformed("", "not valid UTF-8") from None
+    if text[:1] != '"':
+        return None
+    return raw if len(text) > 2 else ""
+
+
+def required_prose(raw: Raw, path: str) -> Prose:
+    text = as_prose(raw)
+    if text is None:
+        raise malformed(path, "expected a string" if present(raw) else "this field is required")
+    return text
+
+
+def decode_content(raw: Raw, block: Any, path: str) -> Any:
+    """Content that `as_prose` did not take: an empty string, a list of blocks, or nothing."""
+    return decode(raw, str | list[block], path) if present(raw) else None  # type: ignore[arg-type]
 
 
 def checked_object(raw: Raw, path: str) -> bytes | None:

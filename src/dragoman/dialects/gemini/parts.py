@@ -39,7 +39,7 @@ def is_plain_text(item: wire.Part) -> bool:
 def read_part(part: wire.Part, path: str) -> Part:
     """Any part but a function response. The caller deals with the signature and the call's id."""
     blob, file, call = part.inlineData or part.inline_data, part.fileData, part.functionCall
-    if bool(part.text) + bool(blob) + bool(file) + bool(call) + bool(part.functionResponse) > 1:
+    if (part.text, blob, file, call, part.functionResponse).count(None) < 4 - (part.text == ""):
         raise invalid(path, "a part holds exactly one of text, inlineData, fileData, functionCall and so on")
     result: Part
     if call:

@@ -2,12 +2,12 @@
 
 from base64 import b64encode
 
-import msgspec
+from msgspec import Raw
 
 from dragoman.core.errors import invalid
-from dragoman.core.messages import Message, Part, Role, Signature, Text, ToolCall, ToolResult
+from dragoman.core.messages import Message, Part, Prose, Role, Signature, Text, ToolCall, ToolResult
 from dragoman.dialects.common.envelopes import unseal
-from dragoman.dialects.common.wire import checked_object, gather, readable
+from dragoman.dialects.common.wire import as_prose, checked, encode, gather, readable
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.parts import is_plain_text, read_part
 from dragoman.dialects.gemini.wire import NAME
@@ -26,13 +26,6 @@ _PLACEHOLDERS = {
     for text in ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
     for form in (text, b64encode(text.encode()).decode())
 }
-
-
-class _OnlyOutput(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    output: str
-
-
-_decode_output = msgspec.json.Decoder(_OnlyOutput).decode
 
 
 def read_system(content: wire.Content) -> Message:
@@ -87,33 +80,28 @@ def _restore_signature(part: Part, value: str, earlier: list[Part]) -> None:
 def _read_result(
     item: wire.Part, response: wire.FunctionResponse, unanswered: list[ToolCall], path: str
 ) -> ToolResult:
-    body = checked_object(response.response, f"{path}.functionResponse.response")
-    result = ToolResult(response.id or "", _result_text(body), response.name, path=path)
-    if body:
-        result.structured = response.response
-        result.is_error = body.startswith(b'{"error"')
+    text = _result_text(response.response, path)
+    result = ToolResult(response.id or "", text, response.name, response.response, path=path)
+    result.is_error = bool(response.response and "error" in response.response)
     if call := _answered_call(response, unanswered):
         result.call_id = call.id
     result.minted_id = not response.id or result.call_id != response.id
     if response.parts:
         prefix = f"{path}.functionResponse.parts"
         media = [read_part(part, f"{prefix}[{at}]") for at, part in enumerate(response.parts)]
-        result.content = [Text(_result_text(body)), *media]
+        result.content = [Text(text), *media]
     if item.unknown or response.unknown:
         result.extras = gather(NAME, ((), item), (("functionResponse",), response))
     return result
 
 
-def _result_text(body: bytes | None) -> str:
+def _result_text(response: dict[str, Raw] | None, path: str) -> Prose:
     """`{"output": text}` is Google's convention for plain text."""
-    if body is None:
+    if response is None:
         return "{}"
-    if b'"output"' in body[:24]:
-        try:
-            return _decode_output(body).output
-        except msgspec.ValidationError:
-            pass
-    return readable(body)
+    if len(response) == 1 and "output" in response and (text := as_prose(response["output"])) is not None:
+        return text
+    return readable(checked(encode(response), f"{path}.functionResponse.response"))
 
 
 def _answered_call(response: wire.FunctionResponse, unanswered: list[ToolCall]) -> ToolCall | None:

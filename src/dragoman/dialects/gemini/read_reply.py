@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+import msgspec
 from msgspec import Raw
 
 from dragoman.core.calls import new_id
@@ -36,6 +37,7 @@ _REASONS: dict[str, Reason] = {
     "ESCALATION": "content_filter",
     "PUP_LIMITED_DISABLED": "content_filter",
 }
+_decode_frame = msgspec.json.Decoder(wire.GenerateResponse).decode
 
 
 class GeminiReader(ReplyReader):
@@ -52,21 +54,25 @@ class GeminiReader(ReplyReader):
         return usage if usage.total else None
 
     def read_frame(self, payload: bytes) -> bytes | None:
-        if payload[:1] == b"[":  # A stream as one JSON array, from a server that ignores `alt=sse`.
-            self.read_payloads([bytes(frame).replace(b"\n", b" ") for frame in decode(payload, list[Raw])])
-            return None
-        frame = decode(payload, wire.GenerateResponse)
-        if frame.error and present(frame.error):
+        try:
+            frame = _decode_frame(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            if payload[:1] == b"[" and self.streamed:  # From a server that ignores `alt=sse`.
+                self.read_payloads([bytes(each).replace(b"\n", b" ") for each in decode(payload, list[Raw])])
+                return None
+            frame = decode(payload, wire.GenerateResponse)
+        if frame.error is not ABSENT and present(frame.error):
             raise read_error(200, payload)
         if not self.started:
             self.start(frame.responseId, frame.modelVersion)
-        if frame.usageMetadata:
+        if frame.usageMetadata is not ABSENT:
             self._usage = frame.usageMetadata
         for position, candidate in enumerate(frame.candidates or ()):
-            self._read_candidate(candidate, self.track(candidate.index or position))
+            index = candidate.index or position
+            self._read_candidate(candidate, self.tracks.get(index) or self.track(index))
         if frame.promptFeedback:
             self._read_feedback(frame.promptFeedback)
-        if frame.modelStatus:
+        if frame.modelStatus is not ABSENT:
             self.extras = extend(self.extras, NAME, ("modelStatus",), frame.modelStatus)
         return payload
 

@@ -67,7 +67,7 @@ class FunctionCall(Wire):
 
 class FunctionResponse(Wire):
     name: str
-    response: Raw = ABSENT
+    response: dict[str, Raw] | None = None
     id: str | None = None
     parts: "list[Part] | None" = None
 

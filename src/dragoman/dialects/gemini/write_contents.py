@@ -1,8 +1,10 @@
 """Turns for a Gemini provider."""
 
+from msgspec import Raw
+
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Media, Opaque, Part, Text, Thinking, ToolCall, ToolResult
+from dragoman.core.messages import Media, Opaque, Part, Prose, Text, Thinking, ToolCall, ToolResult, decoded
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import own_signature
@@ -21,6 +23,7 @@ class ContentWriter:
         self.native = request.dialect == NAME
         # Call id -> its position among all calls, and its name, which a result must repeat.
         self.calls: dict[str, tuple[int, str]] = {}
+        self.slot = request.path("signature")
         self.call_count = 0
         self.positions: dict[int, int] = {}
         self.joined_results: dict[int, list[Document]] = {}
@@ -65,7 +68,8 @@ class ContentWriter:
             contents[-1]["parts"] += parts
         else:
             contents.append({"role": "model", "parts": parts})
-        self._sign_first_call(contents[-1]["parts"], source)
+        if self.profile.unsigned_call_placeholder:
+            self._sign_first_call(contents[-1]["parts"], source)
         return contents[-1]
 
     def _call_order(self, part: Document) -> int:
@@ -87,13 +91,13 @@ class ContentWriter:
                 item = {"text": part.text, "thought": True}
             else:
                 item = self._other(part)
-            if part.signature:
-                slot = self.request.path("signature")
-                if signature := own_signature(part, NAME, self.profile, self.losses, slot):
-                    item["thoughtSignature"] = signature
+            if part.signature and (
+                signature := own_signature(part, NAME, self.profile, self.losses, self.slot)
+            ):
+                item["thoughtSignature"] = signature
             if part.extras:
                 self.losses.carry(part.extras, NAME, item, part.path)
-            if item.get("text") != "" or "thoughtSignature" in item or self.native:
+            if self.native or "text" not in item or item["text"] or "thoughtSignature" in item:
                 written.append(item)
         return written
 
@@ -127,31 +131,38 @@ class ContentWriter:
             raise invalid(result.path, f"no earlier tool call has the id {result.call_id!r}")
         response: Document = {"name": name} if result.minted_id else {"id": result.call_id, "name": name}
         text, attachments = result.content, []
-        if not isinstance(text, str):
+        if isinstance(text, list):
             attachments = self._parts([part for part in text if type(part) is not Text])
             texts = [part for part in text if type(part) is Text]
             for part in texts:
                 if part.extras:
                     self.losses.discard(part.extras, part.path)
-            text = "\n".join(part.text for part in texts)
+            text = texts[0].text if len(texts) == 1 else "\n".join(decoded(part.text) for part in texts)
         if result.structured is not None:
             response["response"] = result.structured
-        # Gemini reads `$ref` in a response as a pointer to an attachment.
-        elif text[:1] == "{" and not result.is_error and '"$ref"' not in text and (value := as_object(text)):
-            response["response"] = value
+        elif result.is_error:
+            response["response"] = {"error": text}
         else:
-            response["response"] = {"error" if result.is_error else "output": text}
+            response["response"] = _object_in(text) or {"output": text}
         if attachments:
             response["parts"] = attachments
         return {"functionResponse": response}
 
     def _sign_first_call(self, written: list[Document], parts: list[Part]) -> None:
         """Gemini 3 refuses a step whose first call is unsigned, as calls by other models are."""
-        if placeholder := self.profile.unsigned_call_placeholder:
-            for item in written:
-                if "functionCall" in item:
-                    if "thoughtSignature" not in item:
-                        item["thoughtSignature"] = placeholder
-                        call = next(part for part in parts if type(part) is ToolCall)
-                        self.losses.emulate(f"{call.path}.{self.request.path('signature')}")
-                    return
+        for item in written:
+            if "functionCall" in item:
+                if "thoughtSignature" not in item:
+                    item["thoughtSignature"] = self.profile.unsigned_call_placeholder
+                    for part in parts:
+                        if type(part) is ToolCall:
+                            self.losses.emulate(f"{part.path}.{self.slot}")
+                            break
+                return
+
+
+def _object_in(text: Prose) -> Raw | None:
+    if (text[:1] != "{") if isinstance(text, str) else (memoryview(text)[1] != 0x7B):
+        return None
+    # Gemini reads `$ref` in a response as a pointer to an attachment.
+    return None if '"$ref"' in (text := decoded(text)) else as_object(text)

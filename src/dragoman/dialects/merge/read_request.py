@@ -1,20 +1,27 @@
 """A Merge client's requests."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
+from msgspec import Raw
+
 from dragoman.core.errors import invalid, malformed
-from dragoman.core.messages import Message, Opaque, Part, Text, Thinking, ToolCall, ToolResult
+from dragoman.core.messages import Message, Opaque, Part, Prose, Text, Thinking, ToolCall, ToolResult
 from dragoman.core.requests import Attribution, EmbedRequest, HostedTool, Reasoning, Request, Tool
 from dragoman.dialects.common import openai_style
 from dragoman.dialects.common.envelopes import unseal
 from dragoman.dialects.common.media import linked, read_base64_or_url, read_string, read_url
 from dragoman.dialects.common.wire import (
+    LARGE_BODY,
+    as_prose,
     checked_object,
     decode,
+    decode_content,
     gather,
     mark_essential,
     optional_object,
     readable,
+    required_prose,
     to_json,
 )
 from dragoman.dialects.merge import wire
@@ -34,10 +41,14 @@ _CONSTRAINTS = ("previous_response_id", "fusion", "priority_order", "store")
 
 
 def read_request(body: bytes) -> Request:
-    wanted = decode(body, wire.ResponseRequest)
+    wanted = decode(body, wire.ResponseRequest if len(body) < LARGE_BODY else wire.LargeResponseRequest)
     if not wanted.input:
         raise invalid("input", "there is nothing to answer")
-    items = [wire.Item(role="user", content=wanted.input)] if isinstance(wanted.input, str) else wanted.input
+    items: Sequence[wire.Item] = (
+        [wire.DecodedItem(role="user", content=wanted.input)]
+        if isinstance(wanted.input, str)
+        else wanted.input
+    )
     named = wanted.model if wanted.model != "default_routing" else None
     request = Request(
         dialect=NAME,
@@ -118,21 +129,27 @@ def _read_item(item: wire.Item, at: int) -> Message:
     path = f"input[{at}]"
     if item.type == "tool_result":
         return Message("user", [_read_result(item, path)])
-    content = _required(item.content, path, "content")
-    parts: list[Part] = [Text(content)] if isinstance(content, str) else _read_blocks(content, path)
+    content = _read_content(item, path)
+    parts: list[Part] = content if isinstance(content, list) else [Text(content)]
     extras = gather(NAME, ((), item)) if item.unknown else None
     return Message(_required(item.role, path, "role"), parts, extras, path=path)
 
 
 def _read_result(source: wire.Item | wire.Block, path: str) -> ToolResult:
-    content = _required(source.content, path, "content")
     return ToolResult(
         _required(source.tool_use_id, path, "tool_use_id"),
-        content if isinstance(content, str) else _read_blocks(content, path),
+        _read_content(source, path),
         is_error=bool(source.is_error),
         extras=gather(NAME, ((), source)) if source.unknown else None,
         path=path,
     )
+
+
+def _read_content(source: wire.Item | wire.Block, path: str) -> Prose | list[Part]:
+    content: Prose | list[wire.Block] | None = source.content
+    if type(content) is Raw:
+        content = as_prose(content) or decode_content(content, wire.Block, f"{path}.content")
+    return _read_blocks(content, path) if isinstance(content, list) else _required(content, path, "content")
 
 
 def _read_blocks(blocks: list[wire.Block], parent: str) -> list[Part]:
@@ -155,7 +172,7 @@ def _read_blocks(blocks: list[wire.Block], parent: str) -> list[Part]:
 
 def _read_block(block: wire.Block, path: str) -> Part:
     if block.type == "text":
-        return Text(_required(block.text, path, "text"), path=path)
+        return Text(required_prose(block.text, path + ".text"), path=path)
     if block.type == "tool_use":
         arguments = checked_object(block.input, f"{path}.input")
         call_id, name = _required(block.id, path, "id"), _required(block.name, path, "name")

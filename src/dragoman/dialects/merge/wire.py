@@ -20,7 +20,7 @@ NAME = "merge"
 
 class Block(Wire):
     type: str
-    text: str | None = None
+    text: Raw = ABSENT
     url: Raw = ABSENT
     source_type: Literal["base64", "url"] | None = None
     media_type: str | None = None
@@ -40,7 +40,7 @@ class Block(Wire):
 class Item(Wire):
     type: Literal["message", "tool_result"] = "message"
     role: Literal["system", "developer", "user", "assistant"] | None = None
-    content: str | list[Block] | None = None
+    content: Raw = ABSENT
     tool_use_id: str | None = None
     is_error: bool | None = None
     # An output message that is sent back as it came has these too.
@@ -99,6 +99,14 @@ class ResponseRequest(Wire):
     project_id: str | None = None
     customer: str | None = None
     store: bool | None = None
+
+
+class DecodedItem(Item):
+    content: str | list[Block] | None = None  # type: ignore[assignment]
+
+
+class LargeResponseRequest(ResponseRequest):
+    input: str | list[DecodedItem]  # type: ignore[assignment]
 
 
 class EmbeddingRequest(EmbeddingsBody):

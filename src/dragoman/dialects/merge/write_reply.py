@@ -26,6 +26,8 @@ _REASONS = {
 # than this many bytes a second, however long it is.
 _SNAPSHOT_BYTES_PER_SECOND = 20_000
 _LEAST_SNAPSHOT_INTERVAL = 0.05
+# A reply that grows by a quarter gets a frame at once. Only writing shows that a client has stopped reading.
+_LEAST_GROWTH = 2**16
 
 
 class MergeWriter:
@@ -37,6 +39,7 @@ class MergeWriter:
         self._wants_routing = request.wants_report
         self._reply = Reply()
         self._next_snapshot = 0.0
+        self._snapshot_size = 0
 
     def can_write(self, finish: Finish) -> bool:
         return finish.reason != "failed" and not (finish.broken_call and finish.reason == "tool_calls")
@@ -49,12 +52,14 @@ class MergeWriter:
         last = events[-1] if events else None
         now, ending = time.monotonic(), isinstance(last, End | Failure)
         frames = []
-        if not ending and now < self._next_snapshot:
+        grown = self._reply.size - self._snapshot_size
+        if not ending and now < self._next_snapshot and grown < max(_LEAST_GROWTH, self._snapshot_size // 4):
             self.flush_in = self._next_snapshot - now
             return b""
         # A stream that ends well has its latest snapshot in the last frame.
         if type(last) is not End or not self._next_snapshot:
             frames.append(encode(self._snapshot("response.stream", self._reply)))
+            self._snapshot_size = self._reply.size
             self._next_snapshot = now + max(
                 _LEAST_SNAPSHOT_INTERVAL, len(frames[0]) / _SNAPSHOT_BYTES_PER_SECOND
             )

@@ -14,7 +14,7 @@ from dragoman.dialects.common.media import (
     write_url,
 )
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.wire import Wire, encode, extend, gather, present, to_json
+from dragoman.dialects.common.wire import Wire, encode, extend, gather, present, required_prose, to_json
 from dragoman.dialects.openai_chat import wire
 from dragoman.dialects.openai_chat.wire import NAME
 
@@ -26,9 +26,7 @@ _MEDIA_BLOCKS = ("image_url", "video_url", "document_url", "input_audio", "file"
 def read_block(block: wire.Block, path: str) -> Part:
     part: Part
     if block.type == "text":
-        if block.text is None:
-            raise malformed(f"{path}.text", "this field is required")
-        part = Text(block.text, path=path)
+        part = Text(required_prose(block.text, f"{path}.text"), path=path)
     elif block.type in _MEDIA_BLOCKS and not (block.file and block.file.file_id):
         part = _read_media(block, path)
     else:

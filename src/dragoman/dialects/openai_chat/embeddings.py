@@ -5,7 +5,7 @@ from array import array
 from dragoman.core.calls import Call
 from dragoman.core.errors import bad_upstream
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Text
+from dragoman.core.messages import Text, decoded
 from dragoman.core.profiles import Profile
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedInput, EmbedRequest
@@ -61,7 +61,7 @@ def _write_input(item: EmbedInput, request: EmbedRequest, losses: Losses) -> str
             raise unsupported(part.path, "embedding anything but text")
         if part.extras:
             losses.discard(part.extras, part.path)
-        texts.append(part.text)
+        texts.append(decoded(part.text))
     return "\n".join(texts)
 
 

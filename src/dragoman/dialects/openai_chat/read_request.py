@@ -1,10 +1,13 @@
 """An OpenAI client's Chat Completions request."""
 
+from msgspec import Raw
+
 from dragoman.core.errors import invalid, malformed
 from dragoman.core.messages import (
     Message,
     Opaque,
     Part,
+    Prose,
     Role,
     Signature,
     Text,
@@ -22,7 +25,10 @@ from dragoman.dialects.common.openai_style import (
     read_tool_choice,
 )
 from dragoman.dialects.common.wire import (
+    LARGE_BODY,
+    as_prose,
     decode,
+    decode_content,
     encode,
     gather,
     mark_essential,
@@ -60,7 +66,7 @@ _CONSTRAINTS = (
 
 
 def read_request(body: bytes) -> Request:
-    chat = decode(body, wire.ChatRequest)
+    chat = decode(body, wire.ChatRequest if len(body) < LARGE_BODY else wire.LargeChatRequest)
     request = Request(
         dialect=NAME,
         model=chat.model,
@@ -137,7 +143,10 @@ def _read_tools(chat: wire.ChatRequest, request: Request) -> None:
 
 
 def _read_message(message: wire.Message, at: int) -> Message:
-    content, role = message.content, _ROLES.get(message.role)
+    role = _ROLES.get(message.role)
+    content: Prose | list[wire.Block] | None = message.content
+    if type(content) is Raw:
+        content = as_prose(content) or decode_content(content, wire.Block, f"messages[{at}].content")
     parts: list[Part]
     if message.role == "tool":
         if message.tool_call_id is None:
@@ -152,12 +161,14 @@ def _read_message(message: wire.Message, at: int) -> Message:
             raise invalid(f"messages[{at}].role", f"expected one of {', '.join(_ROLES)}, tool")
         return Message("user", [Opaque(NAME, "function message", to_json(message), path=f"messages[{at}]")])
 
-    if isinstance(content, str):
+    if isinstance(content, list):
+        parts = _read_blocks(content, at)
+    elif content is not None:
         parts = [Text(content)]
-    elif content is None and role != "assistant":
-        raise malformed(f"messages[{at}].content", "this field is required")
+    elif role == "assistant":
+        parts = []
     else:
-        parts = _read_blocks(content or [], at)
+        raise malformed(f"messages[{at}].content", "this field is required")
     turn = Message(role, parts, None, type(content) is list)
     if role == "assistant":
         _read_assistant(message, parts, at)

@@ -38,7 +38,7 @@ class File(Wire):
 
 class Block(Wire):
     type: str
-    text: str | None = None
+    text: Raw = ABSENT
     image_url: Url | str | None = None
     video_url: Url | str | None = None
     document_url: str | None = None
@@ -73,7 +73,7 @@ class ToolCall(Wire):
 
 class Message(Wire):
     role: str
-    content: str | list[Block] | None = None
+    content: Raw = ABSENT
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
     name: str | None = None
@@ -136,6 +136,14 @@ class ChatRequest(Wire):
     prompt_cache_key: Raw = ABSENT
     safety_identifier: Raw = ABSENT
     verbosity: Raw = ABSENT
+
+
+class DecodedMessage(Message):
+    content: str | list[Block] | None = None  # type: ignore[assignment]
+
+
+class LargeChatRequest(ChatRequest):
+    messages: Annotated[list[DecodedMessage], Meta(min_length=1)]  # type: ignore[assignment]
 
 
 class FunctionFragment(Struct, gc=False):

@@ -4,7 +4,18 @@ from msgspec import Raw
 
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Media, Message, Opaque, Part, Text, Thinking, ToolCall, ToolResult
+from dragoman.core.messages import (
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Prose,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    decoded,
+)
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import own_signature
@@ -63,14 +74,14 @@ class MessageWriter:
         if not result.call_id and not self.native:
             raise invalid(result.path, f"no earlier call of {result.name!r} awaits this result")
         call_id = call_id_alias(result.call_id, self.profile)
-        content: str | list[Document]
-        if isinstance(result.content, str):
+        content: Prose | list[Document]
+        if not isinstance(result.content, list):
             content = result.content
         elif self.native:
             content = [self._block(part) for part in result.content]
         else:
             blocks = [self._block(part) for part in result.content]
-            content = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+            content = _joined(blocks, "\n")
             if media := [block for block in blocks if block["type"] != "text"]:
                 self.displaced += [
                     {"type": "text", "text": f"Attached to the result of call {call_id}:"},
@@ -96,12 +107,12 @@ class MessageWriter:
             return {"role": role, "content": blocks}
         blocks = [block for block in blocks if block.get("text") != ""]
         if role != "user" and all(block["type"] == "text" for block in blocks):
-            return {"role": role, "content": "\n\n".join(block["text"] for block in blocks)}
+            return {"role": role, "content": _joined(blocks, "\n\n")}
         return {"role": role, "content": blocks}
 
     def _block(self, part: Part, holder: Document | None = None) -> Document:
         block: Document
-        if isinstance(part, Text | Thinking):
+        if type(part) is Text or type(part) is Thinking:
             block = {"type": "text", "text": part.text}
         elif type(part) is Media:
             block = write_media(part, self.profile)
@@ -145,7 +156,7 @@ class MessageWriter:
         if self.native and message.listed:
             written["content"] = blocks
         elif blocks:
-            written["content"] = blocks[0]["text"] if len(blocks) == 1 else "".join(b["text"] for b in blocks)
+            written["content"] = _joined(blocks, "")
         if calls:
             written["tool_calls"] = calls
         return written
@@ -174,3 +185,8 @@ class MessageWriter:
         if call.extras:
             self.losses.carry(call.extras, NAME, written, call.path)
         return written
+
+
+def _joined(blocks: list[Document], separator: str) -> Prose:
+    texts: list[Prose] = [block["text"] for block in blocks if block["type"] == "text"]
+    return texts[0] if len(texts) == 1 else separator.join(map(decoded, texts))

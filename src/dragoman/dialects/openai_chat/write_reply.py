@@ -15,7 +15,7 @@ from dragoman.core.events import (
     TokenLogprob,
     Verbatim,
 )
-from dragoman.core.messages import Extras, Media, Opaque, Part, Signature, Text, Thinking, ToolCall
+from dragoman.core.messages import Extras, Media, Opaque, Part, Signature, Text, Thinking, ToolCall, decoded
 from dragoman.core.replies import Candidate, Reply
 from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import slot_value
@@ -80,7 +80,7 @@ class ChatWriter:
         for part in candidate.parts:
             if isinstance(part, Text | Thinking) and part.text:
                 field = "content" if type(part) is Text else "reasoning_content"
-                message[field] = (message.get(field) or "") + part.text
+                message[field] = (message.get(field) or "") + decoded(part.text)
             elif type(part) is ToolCall:
                 message.setdefault("tool_calls", []).append(_tool_call(part, progress))
             for field, value in self._close_part(part, progress).items():
