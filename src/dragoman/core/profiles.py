@@ -82,7 +82,6 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The message field in which earlier reasoning goes back, if it can.
     reasoning_field: Literal["", "reasoning", "reasoning_content", "either"] = ""
     unsigned_call_placeholder: str = ""
-    max_call_id_length: int = 40
     call_id_pattern: str = ""
     tool_name_pattern: str = ""
     pdf_block: Literal["file", "document_url"] = "file"

@@ -9,9 +9,11 @@ import os
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Protocol
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, StreamWriter
 from aiohttp.streams import EMPTY_PAYLOAD
@@ -163,11 +165,19 @@ class Refusal(Exception):
         self.retry_after = retry_after
 
 
+class _Protocol(ResponseHandler):
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        # aiohttp asks after every chunk, and would run its parser again although nothing was paused.
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
+
+
 class Transport:
     """One pool of connections for all providers. Make it inside the event loop."""
 
     def __init__(self) -> None:
         self._connector = aiohttp.TCPConnector(limit=0)
+        self._connector._factory = partial[ResponseHandler](_Protocol, asyncio.get_running_loop())
         self._open_calls: set[HttpBody] = set()
         self._sweeper = asyncio.create_task(self._sweep())
 

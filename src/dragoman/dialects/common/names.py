@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from dragoman.core.profiles import Profile
 
+_LONGEST_CALL_ID = 40
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_]")
 _compiled = lru_cache(maxsize=64)(re.compile)
 
@@ -24,9 +25,11 @@ def tool_alias(name: str, profile: Profile) -> str:
     return f"{stem if stem[:1].isalpha() else 't' + stem}_{_digest(name, 8)}"
 
 
-def call_id_alias(call_id: str, profile: Profile) -> str:
-    """Nine letters and digits, which is all that Mistral takes."""
+def call_id_alias(call_id: str, profile: Profile, native: bool) -> str:
+    """Nine letters and digits, which is all that Mistral takes. A long native id may be the provider's own."""
     pattern = profile.call_id_pattern
-    if len(call_id) <= profile.max_call_id_length and (not pattern or _compiled(pattern).fullmatch(call_id)):
+    if (native or len(call_id) <= _LONGEST_CALL_ID) and (
+        not pattern or _compiled(pattern).fullmatch(call_id)
+    ):
         return call_id
     return _digest(call_id, 9)

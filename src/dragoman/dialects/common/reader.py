@@ -1,7 +1,8 @@
 """The part of reading a provider's reply that is the same in every dialect."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, MutableSequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -45,7 +46,7 @@ class Track:
 
     __slots__ = ("broken_call", "called", "events", "extras", "finish", "index", "open", "pieces", "size")
 
-    def __init__(self, index: int, events: list[Event]) -> None:
+    def __init__(self, index: int, events: MutableSequence[Event]) -> None:
         self.index = index
         self.events = events
         self.open: Part | None = None
@@ -133,6 +134,8 @@ class ReplyReader(ABC):
         self.extras: Extras | None = None
         self.started = False
         self._events: list[Event] = []
+        # A relayed reply's parts are followed for its size and its finish, but their events go nowhere.
+        self._part_events: MutableSequence[Event] = deque(maxlen=0) if options.relay else self._events
         self._framing = SSEDecoder()
 
     @abstractmethod
@@ -160,7 +163,9 @@ class ReplyReader(ABC):
                 self._read_last(self._framing.close())
         except GatewayError as error:
             self._fail(error)
-        return self._take()
+        events = self._events.copy()
+        self._events.clear()
+        return events
 
     def read_whole(self, body: bytes) -> list[Event]:
         self.streamed = False
@@ -170,18 +175,18 @@ class ReplyReader(ABC):
                 self.end()
         except GatewayError as error:
             self._fail(error)
-        return self._take()
+        return self._events
 
     def start(self, reply_id: str | None, model: str | None) -> None:
         self.started = True
-        self._events.append(Start(reply_id or None, model or None))
+        self._part_events.append(Start(reply_id or None, model or None))
 
     def track(self, index: int) -> Track:
         track = self.tracks.get(index)
         if track is None:
             if not 0 <= index < MAX_CANDIDATES:
                 raise bad_upstream(f"sent a candidate with index {index}")
-            track = self.tracks[index] = Track(index, self._events)
+            track = self.tracks[index] = Track(index, self._part_events)
         return track
 
     def sign(self, value: str) -> Signature:
@@ -192,7 +197,6 @@ class ReplyReader(ABC):
 
     def end(self) -> None:
         """Candidates finish only here, because some providers send content after a finish reason."""
-        mark = len(self._events)
         self.wind_up()
         if not self.tracks:
             raise bad_upstream(CUT_OFF if self.streamed else "sent a reply with no answer in it")
@@ -205,9 +209,9 @@ class ReplyReader(ABC):
             if track.called:
                 reason = "tool_calls" if finish.reason == "stop" else finish.reason
                 finish = replace(finish, reason=reason, broken_call=track.broken_call)
-            self._events.append(CandidateEnd(track.index, finish, track.extras))
+            self._part_events.append(CandidateEnd(track.index, finish, track.extras))
         if self.options.relay:
-            self._events[mark:] = map(Verbatim, self.closing_frames())
+            self._events.extend(map(Verbatim, self.closing_frames()))
         self._events.append(End(usage, self.extras))
         self.done = self.finished = True
 
@@ -216,18 +220,12 @@ class ReplyReader(ABC):
         return []
 
     def read_payloads(self, payloads: list[bytes]) -> None:
-        events, relay, read_frame = self._events, self.options.relay, self.read_frame
-        mark, frames = len(events), []
-        try:
-            for payload in payloads:
-                if self.done:
-                    break
-                if frame := read_frame(payload):
-                    frames.append(frame)
-        finally:
-            if relay:
-                closing = [event for event in events[mark:] if type(event) in (Verbatim, End)]
-                events[mark:] = [*map(Verbatim, frames), *closing]
+        events, relay = self._events, self.options.relay
+        for payload in payloads:
+            if self.done:
+                return
+            if (frame := self.read_frame(payload)) and relay:
+                events.append(Verbatim(frame))
 
     def _read_last(self, rest: bytes) -> None:
         try:
@@ -241,11 +239,6 @@ class ReplyReader(ABC):
     def _fail(self, error: GatewayError) -> None:
         self.done = True
         self._events.append(Failure(as_provider_fault(error)))
-
-    def _take(self) -> list[Event]:
-        events = self._events.copy()
-        self._events.clear()
-        return events
 
 
 def as_provider_fault(error: GatewayError) -> GatewayError:

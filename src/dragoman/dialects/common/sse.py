@@ -68,3 +68,15 @@ def _payload(block: bytes) -> bytes:
     if block[:1] in (b"{", b"["):
         return block.replace(b"\n", b" ")
     return b" ".join(line[5:].strip() for line in block.split(b"\n") if line[:5] == b"data:").strip()
+
+
+def on_one_line(payloads: list[bytes]) -> list[bytes]:
+    """JSON that is passed on undecoded may have line breaks between its tokens, and they would end an event."""
+    joined = b"".join(payloads)
+    if 10 not in joined and 13 not in joined:
+        return payloads
+    return [payload.translate(None, b"\r\n") for payload in payloads]
+
+
+def data_events(payloads: list[bytes]) -> bytes:
+    return b"data: %b\n\n" % b"\n\ndata: ".join(on_one_line(payloads)) if payloads else b""

@@ -46,6 +46,9 @@ class ContentWriter:
                 self.losses.carry(message.extras, NAME, turn, message.path)
         for parts in self.joined_results.values():
             parts.sort(key=self._call_order)
+        if system["parts"] and not contents:  # Gemini needs a turn to answer.
+            self.losses.emulate(self.request.path("messages"))
+            return None, [{"role": "user", **system}]
         return system if system["parts"] else None, contents
 
     def _add_user_turn(self, contents: list[Document], parts: list[Document]) -> Document:
@@ -113,8 +116,10 @@ class ContentWriter:
         name = tool_alias(call.name, self.profile)
         self.call_count += 1
         self.calls[call.id] = (self.call_count, name)
-        arguments: object = as_object(call.arguments or "{}")
-        if arguments is None:
+        arguments: object = as_object(call.arguments)
+        if arguments is None and call.arguments.strip() in ("", "null"):
+            arguments = {}
+        elif arguments is None:
             # Dropping the call would orphan its result.
             arguments = {"unparsed_arguments": call.arguments}
             self.losses.emulate(call.path)

@@ -22,6 +22,7 @@ from dragoman.core.requests import Request
 from dragoman.core.usage import TokenCount, Usage
 from dragoman.dialects.common.envelopes import slot_value
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.sse import on_one_line
 from dragoman.dialects.common.wire import as_object, encode
 from dragoman.dialects.gemini.errors import write_error
 from dragoman.dialects.gemini.parts import write_media
@@ -120,7 +121,7 @@ class GeminiWriter:
         if not chunks:
             return b""
         if self._sse:
-            return b"data: %b\r\n\r\n" % b"\r\n\r\ndata: ".join(chunks)
+            return b"data: %b\r\n\r\n" % b"\r\n\r\ndata: ".join(on_one_line(chunks))
         opening = b",\r\n" if self._array_open else b"["
         self._array_open = True
         return opening + b",\r\n".join(chunks)

@@ -13,6 +13,7 @@ from dragoman.dialects.common.envelopes import Envelope
 from dragoman.dialects.common.media import write_base64
 from dragoman.dialects.common.openai_style import embeddings_document
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.sse import data_events
 from dragoman.dialects.common.wire import as_object, encode
 from dragoman.dialects.merge.errors import write_error
 
@@ -70,7 +71,7 @@ class MergeWriter:
             failure = {**error.body["error"], "status_code": error.status}
             frames.append(encode({"id": self._call.id, "object": "response.error", "error": failure}))
         self.flush_in = None
-        return b"data: %b\n\n" % b"\n\ndata: ".join(frames)
+        return data_events(frames)
 
     def _snapshot(self, kind: str, reply: Reply) -> Document:
         call, finished = self._call, kind != "response.stream"
@@ -105,7 +106,7 @@ class MergeWriter:
     def _message(self, candidate: Candidate, finished: bool) -> Document:
         finish = candidate.finish if finished else None
         message: Document = {
-            "id": f"msg_{self._call.id[4:]}",
+            "id": f"msg_{self._call.id[4:]}_{candidate.index}",
             "type": "message",
             "role": "assistant",
             "finish_reason": _REASONS[finish.reason] if finish else None,

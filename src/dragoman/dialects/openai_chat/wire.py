@@ -181,8 +181,8 @@ class Output(Struct, gc=False):
 
 class ScoredToken(Struct, gc=False):
     token: str
-    logprob: float | None
     bytes: list[int] | None
+    logprob: float | None = 0.0  # Some servers leave out a zero.
     id: int | None = None
     top_logprobs: "list[ScoredToken] | None" = None
 

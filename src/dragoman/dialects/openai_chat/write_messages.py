@@ -73,7 +73,7 @@ class MessageWriter:
     def _result(self, result: ToolResult) -> Document:
         if not result.call_id and not self.native:
             raise invalid(result.path, f"no earlier call of {result.name!r} awaits this result")
-        call_id = call_id_alias(result.call_id, self.profile)
+        call_id = call_id_alias(result.call_id, self.profile, self.native)
         content: Prose | list[Document]
         if not isinstance(result.content, list):
             content = result.content
@@ -176,7 +176,7 @@ class MessageWriter:
 
     def _call(self, call: ToolCall) -> Document:
         written: Document = {
-            "id": call_id_alias(call.id, self.profile),
+            "id": call_id_alias(call.id, self.profile, self.native),
             "type": "function",
             "function": {"name": tool_alias(call.name, self.profile), "arguments": call.arguments},
         }

@@ -21,6 +21,7 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import slot_value
 from dragoman.dialects.common.media import write_base64, write_url
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.sse import data_events
 from dragoman.dialects.common.wire import encode
 from dragoman.dialects.openai_chat.blocks import write_slot
 from dragoman.dialects.openai_chat.errors import write_error
@@ -117,7 +118,7 @@ class ChatWriter:
                 chunks.append(encode(write_error(event.error).body))
             else:
                 chunks += self._candidate_event(event)
-        return b"data: %b\n\n" % b"\n\ndata: ".join(chunks) if chunks else b""
+        return data_events(chunks)
 
     def _candidate_event(self, event: Event) -> list[bytes]:
         assert isinstance(event, PartStart | PartEnd | Logprobs | CandidateEnd)

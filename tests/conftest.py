@@ -1,0 +1,76 @@
+import os
+import socket
+
+import pytest
+
+from tests.support.dialects import PROVIDER_KEY, provider_config, says
+from tests.support.gateway import Gateway
+from tests.support.provider import MockProvider
+
+PRESETS = ("openai", "mistral", "deepseek", "groq", "ollama", "together", "openrouter")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI must run every test. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def running_provider():
+    provider = MockProvider()
+    yield provider
+    provider.close()
+
+
+@pytest.fixture
+def provider(running_provider):
+    running_provider.answer(says("Hi"))
+    return running_provider
+
+
+@pytest.fixture(scope="session")
+def closed_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))  # Bound but not listening, so connections are refused.
+        yield unused.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def gateway(running_provider, closed_port, tmp_path_factory):
+    url = running_provider.url
+    presets = "".join(
+        f'[providers.{name}]\nbase_url = "{url}/v1"\napi_key = "{PROVIDER_KEY}"\n' for name in PRESETS
+    )
+    config = f"""
+        {provider_config(url)}
+        {presets}
+        [providers.google]
+        preset = "gemini"
+        base_url = "{url}"
+        api_key = "{PROVIDER_KEY}"
+
+        [providers.down]
+        dialect = "openai-chat"
+        base_url = "http://127.0.0.1:{closed_port}/v1"
+        [providers.impatient]
+        dialect = "openai-chat"
+        base_url = "{url}/v1"
+        timeout = 0.3
+        [models."openai-chat/priced"]
+        input_per_million = 1.0
+        output_per_million = 4.0
+        [models."openai-chat/blind"]
+        lacks = ["image", "pdf", "stop"]
+        [routes]
+        sturdy = ["down/m", "openai-chat/priced"]
+        both = ["openai-chat/first", "gemini/second"]
+        seeing = ["openai-chat/blind", "gemini/m"]
+        "alias-*" = ["openai-chat/priced"]
+        [server]
+        max_body_mb = 8
+    """
+    with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
+        yield gateway

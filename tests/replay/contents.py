@@ -1,0 +1,116 @@
+"""What a request holds, read from plain JSON by code that shares nothing with the gateway."""
+
+import base64
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Contents:
+    texts: list = field(default_factory=list)
+    media: list = field(default_factory=list)
+    calls: list = field(default_factory=list)
+    results: list = field(default_factory=list)
+    tools: dict = field(default_factory=dict)
+
+
+def camel(value):
+    """Protocol names in camelCase; users' own data is left alone."""
+    if isinstance(value, list):
+        return [camel(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    named = {re.sub(r"_(.)", lambda found: found[1].upper(), key): item for key, item in value.items()}
+    own = ("args", "response", "parameters", "parametersJsonSchema", "responseSchema", "responseJsonSchema")
+    return {key: item if key in own else camel(item) for key, item in named.items() if item is not None}
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _digest(data):
+    data = data.partition("base64,")[2] if data.startswith("data:") else data
+    if ":" in data:
+        return data
+    return hashlib.sha256(
+        base64.urlsafe_b64decode(data.replace("+", "-").replace("/", "_") + "==")
+    ).hexdigest()
+
+
+def _parsed(value):
+    """A result or arguments, whichever way it was wrapped."""
+    if isinstance(value, dict) and list(value) == ["output"] and isinstance(value["output"], str):
+        value = value["output"]
+    try:
+        return json.loads(value) if isinstance(value, str) and value.strip().startswith("{") else value
+    except ValueError:
+        return value
+
+
+def _property_names(schema):
+    return sorted((schema or {}).get("properties") or {})
+
+
+def of_gemini(body):
+    body, contents = camel(body), Contents()
+
+    def read(parts):
+        for part in listed(parts):
+            if part.get("text") and not part.get("thought"):
+                contents.texts.append(part["text"])
+            if (blob := part.get("inlineData")) and blob["mimeType"].startswith("text/"):
+                contents.texts.append(base64.urlsafe_b64decode(blob["data"] + "==").decode())
+            elif blob or "fileData" in part:
+                contents.media.append(_digest(blob["data"] if blob else part["fileData"]["fileUri"]))
+            if call := part.get("functionCall"):
+                contents.calls.append((call["name"], call.get("args", {})))
+            if result := part.get("functionResponse"):
+                contents.results.append(_parsed(result.get("response")))
+                read(result.get("parts"))
+
+    for content in [*listed(body.get("systemInstruction")), *listed(body["contents"])]:
+        read(content.get("parts"))
+    for tool in listed(body.get("tools")):
+        for function in tool.get("functionDeclarations", []):
+            schema = function.get("parameters") or function.get("parametersJsonSchema")
+            contents.tools[function["name"]] = _property_names(schema)
+    return contents
+
+
+def of_openai_chat(body):
+    contents = Contents()
+    for message in body["messages"]:
+        content = message.get("content") or []
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        texts = [block["text"] for block in blocks if block["type"] == "text" and block["text"]]
+        if message["role"] == "tool":
+            contents.results.append(_parsed("\n".join(texts)))
+        else:
+            contents.texts += texts
+        for block in blocks:
+            if block["type"] not in ("text", "thinking"):
+                value = block[block["type"]]
+                data = (
+                    value
+                    if isinstance(value, str)
+                    else value.get("url") or value.get("data") or value.get("file_data")
+                )
+                if data and data.startswith("data:text/"):
+                    contents.texts.append(base64.b64decode(data.partition(",")[2]).decode())
+                else:
+                    contents.media.append(_digest(data or value["file_id"]))
+        for call in message.get("tool_calls") or []:
+            arguments = call["function"]["arguments"]
+            contents.calls.append(
+                (call["function"]["name"], _parsed(arguments if arguments not in ("", "null") else "{}"))
+            )
+    for tool in body.get("tools") or []:
+        if function := tool.get("function"):
+            contents.tools[function["name"]] = _property_names(function.get("parameters"))
+    return contents
+
+
+CONTENTS = {"gemini": of_gemini, "openai-chat": of_openai_chat}

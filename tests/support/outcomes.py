@@ -1,0 +1,133 @@
+"""What a reply amounts to, read from plain JSON by code that shares nothing with the gateway."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Outcome:
+    text: str = ""
+    thinking: str = field(default="", compare=False)
+    calls: list = field(default_factory=list)  # (name, arguments); text where they are not JSON
+    finish: str | None = None
+    usage: tuple | None = None  # prompt, completion, total, cached
+    error: str | None = None
+
+
+def frames(text):
+    """The JSON objects of a whole reply, an SSE stream or a streamed array."""
+    if text.lstrip()[:1] in ("{", "["):
+        document = json.loads(text)
+        return document if isinstance(document, list) else [document]
+    found = []
+    for block in re.split(r"\r?\n\r?\n", text):
+        data = "".join(line[5:] for line in block.split("\n") if line.startswith("data:")).strip()
+        if data and data != "[DONE]":
+            found.append(json.loads(data))
+        elif block.strip().startswith("{"):
+            found.append(json.loads(block))
+    return found
+
+
+def _arguments(text):
+    try:
+        return json.loads(text.strip() or "{}")
+    except ValueError:
+        return text
+
+
+def _message(error):
+    return error.get("message", "") if isinstance(error, dict) else str(error)
+
+
+def read_openai_chat(text, candidate=0):
+    outcome, calls, streamed = Outcome(), {}, not text.lstrip().startswith("{")
+    for frame in frames(text):
+        if frame.get("error"):
+            return Outcome(outcome.text, error=_message(frame["error"]))
+        if usage := frame.get("usage") or (frame.get("x_groq") or {}).get("usage"):
+            outcome.usage = _openai_usage(usage)
+        for choice in frame.get("choices") or []:
+            if choice.get("error"):
+                return Outcome(outcome.text, error=_message(choice["error"]))
+            if choice["index"] != candidate:
+                continue
+            output = (choice.get("delta") if streamed else choice.get("message")) or {}
+            content = output.get("content")
+            if isinstance(content, list):
+                content = "".join(block.get("text", "") for block in content)
+            elif isinstance(content, dict):
+                content = json.dumps(content, separators=(",", ":"), ensure_ascii=False)
+            outcome.text += (
+                content or output.get("refusal") or (output.get("audio") or {}).get("transcript") or ""
+            )
+            outcome.thinking += output.get("reasoning_content") or output.get("reasoning") or ""
+            for position, fragment in enumerate(output.get("tool_calls") or []):
+                call = calls.setdefault(fragment["index"] if streamed else position, ["", ""])
+                call[0] += fragment["function"].get("name") or ""
+                call[1] += fragment["function"].get("arguments") or ""
+            outcome.finish = choice.get("finish_reason") or outcome.finish
+    outcome.calls = [(name, _arguments(arguments)) for name, arguments in calls.values()]
+    return outcome
+
+
+def _openai_usage(usage):
+    details = usage.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens") or usage.get("cached_tokens") or usage.get("num_cached_tokens") or 0
+    return usage["prompt_tokens"], usage.get("completion_tokens") or 0, usage["total_tokens"], cached
+
+
+_GEMINI_FINISH = {"STOP": "stop", "MAX_TOKENS": "length", "MALFORMED_FUNCTION_CALL": "malformed"}
+
+
+def read_gemini(text, candidate=0):
+    outcome = Outcome()
+    for frame in frames(text):
+        if "error" in frame:
+            return Outcome(outcome.text, error=frame["error"]["message"])
+        if (usage := frame.get("usageMetadata", {})).get("totalTokenCount"):
+            counts = {name.removesuffix("TokenCount"): count for name, count in usage.items()}
+            prompt = counts.get("prompt", 0) + counts.get("toolUsePrompt", 0)
+            completion = counts.get("candidates", 0) + counts.get("thoughts", 0)
+            outcome.usage = prompt, completion, counts["total"], counts.get("cachedContent", 0)
+        if frame.get("promptFeedback", {}).get("blockReason"):
+            outcome.finish = "content_filter"
+        for position, each in enumerate(frame.get("candidates", [])):
+            if each.get("index", position) != candidate:
+                continue
+            for part in each.get("content", {}).get("parts", []):
+                if part.get("thought"):
+                    outcome.thinking += part.get("text", "")
+                else:
+                    outcome.text += part.get("text", "")
+                if call := part.get("functionCall"):
+                    outcome.calls.append((call["name"], call.get("args", {})))
+            if "finishReason" in each:
+                outcome.finish = _GEMINI_FINISH.get(each["finishReason"], "content_filter")
+    if outcome.calls and outcome.finish == "stop":
+        outcome.finish = "tool_calls"
+    return outcome
+
+
+def read_merge(text, candidate=0):
+    *earlier, last = frames(text)
+    if "error" in last:
+        return Outcome(
+            read_merge(json.dumps(earlier[-1])).text if earlier else "", error=last["error"]["message"]
+        )
+    message = last["output"][candidate]
+    blocks, usage = message["content"], last.get("usage", {})
+    names = ("input_tokens", "output_tokens", "total_tokens", "cache_read_input_tokens")
+    return Outcome(
+        "".join(block["text"] for block in blocks if block["type"] == "text"),
+        "".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
+        [(block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"],
+        {"max_tokens": "length", "tool_use": "tool_calls"}.get(
+            message["finish_reason"], message["finish_reason"]
+        ),
+        tuple(usage[name] for name in names) if usage.get("total_tokens") else None,
+    )
+
+
+READERS = {"openai-chat": read_openai_chat, "gemini": read_gemini, "merge": read_merge}

@@ -1,0 +1,77 @@
+"""Validation against the providers' own API descriptions."""
+
+import json
+from functools import cache
+
+import jsonschema
+import yaml
+
+from tests.support.shared import SHARED
+
+_checked = set()
+
+
+def validate(spec, name, document):
+    """Documents that differ only in their free text are checked once."""
+    key = (spec, name, _shape(document))
+    if key not in _checked:
+        error = jsonschema.exceptions.best_match(_validator(spec, name).iter_errors(document))
+        assert error is None, f"{name} {error.json_path}: {error.message[:300]}"
+        _checked.add(key)
+
+
+def _shape(value, key=""):
+    if isinstance(value, dict):
+        return tuple((name, _shape(item, name)) for name, item in value.items())
+    if isinstance(value, list):
+        return frozenset(_shape(item, key) for item in value)
+    enumerated = any(
+        word in key.lower() for word in ("type", "reason", "role", "object", "mod", "tier", "status")
+    )
+    return value if enumerated and key not in ("model", "modelVersion", "reasoning_content") else type(value)
+
+
+@cache
+def _validator(spec, name):
+    return jsonschema.Draft202012Validator(
+        {"components": _components(spec), "$ref": f"#/components/schemas/{name}"}
+    )
+
+
+@cache
+def _components(spec):
+    if spec == "gemini":
+        schemas = json.loads((SHARED / "specs/gemini-v1beta.discovery.json").read_bytes())["schemas"]
+        return {"schemas": {name: _from_discovery(schema, schemas) for name, schema in schemas.items()}}
+    if spec == "merge":
+        components = yaml.safe_load((SHARED / "specs/merge-gateway.openapi.yaml").read_bytes())["components"]
+        blocks = json.loads((SHARED / "contracts/content-blocks.schema.json").read_bytes())
+        # The published block schema predates the thinking block.
+        thinking = {"properties": {"type": {"const": "thinking"}}, "required": ["type", "thinking"]}
+        components["schemas"]["OutputMessageContentItems"] = {"oneOf": [*blocks["oneOf"], thinking]}
+        return components
+    return _with_null(json.loads((SHARED / f"specs/{spec}.openapi.json").read_bytes())["components"])
+
+
+def _with_null(node):
+    """OpenAPI 3.0's `nullable`, in JSON Schema."""
+    if isinstance(node, list):
+        return [_with_null(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    converted = {key: _with_null(value) for key, value in node.items()}
+    return {"anyOf": [converted, {"type": "null"}]} if node.get("nullable") is True else converted
+
+
+def _from_discovery(schema, known):
+    if "$ref" in schema:
+        return {"$ref": f"#/components/schemas/{schema['$ref']}"} if schema["$ref"] in known else {}
+    converted = {key: schema[key] for key in ("type", "enum") if schema.get(key) not in (None, "any")}
+    if "items" in schema:
+        converted["items"] = _from_discovery(schema["items"], known)
+    if "properties" in schema:
+        converted["properties"] = {
+            key: _from_discovery(each, known) for key, each in schema["properties"].items()
+        }
+        converted["additionalProperties"] = False
+    return converted
