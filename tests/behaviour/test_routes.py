@@ -54,7 +54,8 @@ def test_hanging_up_cancels_the_providers_call(gateway, provider, dialect, strea
     provider.answer(says("Hi", 60, "there"))
     connection = gateway.open("POST", *addressed("gemini", f"{dialect}/m", hello("gemini"), streamed))
     if streamed:
-        assert b"Hi" in (response := connection.getresponse()).readline()
+        response = connection.getresponse()
+        assert b"Hi" in response.readline()
         response.close()
     while not provider.seen:
         time.sleep(0.01)

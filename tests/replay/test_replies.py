@@ -24,6 +24,8 @@ def with_accepted_differences(outcome, client):
     finish = outcome.finish or "stop"
     # Some providers say `stop` after a call. Clients run tools only on the tool finish.
     finish = "tool_calls" if outcome.calls and finish == "stop" else finish
+    # Gemini has no finish for tools: a client knows one by its calls, and some providers forget those.
+    finish = "stop" if client == "gemini" and finish == "tool_calls" and not outcome.calls else finish
     calls = outcome.calls
     if client != "openai-chat":
         # These dialects hold arguments as an object, so a call that was cut short cannot be shown.

@@ -20,7 +20,8 @@ SPECS = {
 }
 # What another dialect cannot express and must not drop, so that the request is refused by name.
 REFUSABLE = re.compile(
-    r"does not support (this tool|this setting|(image|audio) output|content of type|.* by URL|video/\S+ input)"
+    r"does not support (this tool|this setting|(image|audio) output|content of type"
+    r"|.* by URL|video/\S+ input)"
 )
 
 
@@ -93,8 +94,9 @@ REWRITTEN = re.compile(
         [
             r"^\.model$",  # The provider's name for it.
             r"tool_calls\[]\.index$",  # An echo of the stream's numbering, which no provider reads.
-            r"^\.(tool_choice|parallel_tool_calls)$",  # Meaningless without tools; `any` is spelled `required`.
-            r"^\.(logprobs|reasoning_effort|response_format\.type)$",  # A number, `default` and `text` say nothing more.
+            r"^\.(tool_choice|parallel_tool_calls)$",  # Void without tools; `any` is `required`.
+            # A number, `default` and `text` say nothing more.
+            r"^\.(logprobs|reasoning_effort|response_format\.type)$",
             r"^\.systemInstruction\.role$",  # Google ignores it.
             r"inlineData\.data$|thinkingLevel$|responseModalities\[]$",  # Standard base64, upper-case enums.
             r"^\.(tools|contents)$",  # Declarations share one list, and a model's chunks one turn.

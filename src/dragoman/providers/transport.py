@@ -123,7 +123,8 @@ class HttpBody:
     def age(self, seconds: float) -> None:
         if self.silent_for is not None:
             self.silent_for += seconds
-            if self.silent_for > self._silence_limit + seconds and (protocol := self._connection.protocol):
+            protocol = self._connection.protocol  # It is a queue too, and so false when empty.
+            if self.silent_for > self._silence_limit + seconds and protocol is not None:
                 error = GatewayError(
                     Fault.TIMEOUT, f"timed out after sending nothing for {self._silence_limit:g} s"
                 )
@@ -177,7 +178,8 @@ class Transport:
 
     def __init__(self) -> None:
         self._connector = aiohttp.TCPConnector(limit=0)
-        self._connector._factory = partial[ResponseHandler](_Protocol, asyncio.get_running_loop())
+        protocol: type[ResponseHandler] = _Protocol
+        self._connector._factory = partial(protocol, asyncio.get_running_loop())
         self._open_calls: set[HttpBody] = set()
         self._sweeper = asyncio.create_task(self._sweep())
 

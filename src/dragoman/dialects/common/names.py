@@ -26,7 +26,7 @@ def tool_alias(name: str, profile: Profile) -> str:
 
 
 def call_id_alias(call_id: str, profile: Profile, native: bool) -> str:
-    """Nine letters and digits, which is all that Mistral takes. A long native id may be the provider's own."""
+    """Nine letters and digits, all that Mistral takes. A long native id may be the provider's own."""
     pattern = profile.call_id_pattern
     if (native or len(call_id) <= _LONGEST_CALL_ID) and (
         not pattern or _compiled(pattern).fullmatch(call_id)

@@ -71,7 +71,7 @@ def _payload(block: bytes) -> bytes:
 
 
 def on_one_line(payloads: list[bytes]) -> list[bytes]:
-    """JSON that is passed on undecoded may have line breaks between its tokens, and they would end an event."""
+    """JSON that is passed on undecoded may have line breaks between its tokens, which end an event."""
     joined = b"".join(payloads)
     if 10 not in joined and 13 not in joined:
         return payloads
