@@ -32,16 +32,19 @@ class Named(Wire):
     name: str
 
 
-class AllowedTools(Wire):
-    mode: Literal["auto", "required"]
-    tools: "list[ToolChoiceObject]"
-
-
-class ToolChoiceObject(Wire):
+class ChosenTool(Wire):
     type: str
     function: Named | None = None
     custom: Named | None = None
     name: str | None = None
+
+
+class AllowedTools(Wire):
+    mode: Literal["auto", "required"]
+    tools: list[ChosenTool]
+
+
+class ToolChoiceObject(ChosenTool):
     allowed_tools: AllowedTools | None = None
 
 
@@ -80,7 +83,7 @@ def read_tool_choice(choice: str | ToolChoiceObject | None) -> ToolChoice | None
     return ToolChoice(_MODES[choice])
 
 
-def _chosen_name(choice: ToolChoiceObject) -> str:
+def _chosen_name(choice: ChosenTool) -> str:
     named = choice.function or choice.custom or choice
     if not named.name:
         raise invalid("tool_choice", "names no tool")

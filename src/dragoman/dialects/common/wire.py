@@ -30,7 +30,7 @@ _decode_items = msgspec.json.Decoder(list[Raw]).decode
 
 _NULL = Raw(b"null")
 _ALL_BUT_OPENERS = bytes(byte for byte in range(256) if byte not in b"[{")
-_TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 _STRING_OR_FILLER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++')
 _HALF_A_PAIR = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.IGNORECASE)
 
@@ -56,7 +56,7 @@ def decode(body: bytes | Raw, kind: type[T], path: str = "", *, protobuf: bool =
         except msgspec.ValidationError as error:
             return _rebuild(_decode_raw(body), kind, path, protobuf, error)  # type: ignore[no-any-return]
     except RecursionError:
-        raise malformed(path, _TOO_DEEP) from None
+        raise malformed(path, TOO_DEEP) from None
     except UnicodeDecodeError:
         raise malformed(path, "not valid UTF-8") from None
     except msgspec.DecodeError as error:
@@ -169,7 +169,7 @@ def checked(raw: Raw | bytes, path: str) -> bytes:
     if len(text) > 2 * MAX_NESTING and len(text.translate(None, _ALL_BUT_OPENERS)) > MAX_NESTING:
         steps = (1 if bracket in b"[{" else -1 for bracket in _STRING_OR_FILLER.sub(b"", text))
         if max(accumulate(steps), default=0) > MAX_NESTING:
-            raise malformed(path, _TOO_DEEP)
+            raise malformed(path, TOO_DEEP)
     return text
 
 
@@ -245,6 +245,8 @@ def gather(dialect: str, *holders: tuple[FieldPath, Wire | None], **declared: An
         if type(value) is not Raw:
             if value is not None:
                 fields[name,] = to_json(value)
+                if isinstance(value, dict | list):
+                    checked(encode(fields[name,]), name)
         elif present(value):
             fields[name,] = Raw(checked(value, name))
     for parents, holder in holders:

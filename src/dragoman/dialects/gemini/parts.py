@@ -41,6 +41,8 @@ def read_part(part: wire.Part, path: str) -> Part:
     blob, file, call = part.inlineData or part.inline_data, part.fileData, part.functionCall
     if (part.text, blob, file, call, part.functionResponse).count(None) < 4 - (part.text == ""):
         raise invalid(path, "a part holds exactly one of text, inlineData, fileData, functionCall and so on")
+    if part.functionResponse:
+        raise invalid(path, "a functionResponse must be a part of a turn, with no other content")
     result: Part
     if call:
         arguments = checked_object(call.args, f"{path}.functionCall.args")

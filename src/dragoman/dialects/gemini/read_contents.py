@@ -54,7 +54,9 @@ def read_contents(contents: list[wire.Content]) -> list[Message]:
                 parts.append(Text(item.text))
                 continue
             path = f"contents[{turn}].parts[{at}]"
-            if item.functionResponse and not (item.text or item.functionCall or item.inlineData):
+            if item.functionResponse and not (
+                item.text or item.functionCall or item.inlineData or item.inline_data or item.fileData
+            ):
                 part: Part = _read_result(item, item.functionResponse, unanswered, path)
             else:
                 part = read_part(item, path)

@@ -50,7 +50,10 @@ class GeminiReader(ReplyReader):
     def read_usage(self) -> Usage | None:
         if not present(self._usage):
             return None
-        usage = read_usage(decode(self._usage, wire.UsageMetadata, "usageMetadata"))
+        metadata = decode(self._usage, wire.UsageMetadata, "usageMetadata")
+        if metadata.trafficType:
+            self.extras = extend(self.extras, NAME, ("usageMetadata", "trafficType"), metadata.trafficType)
+        usage = read_usage(metadata)
         return usage if usage.total else None
 
     def read_frame(self, payload: bytes) -> bytes | None:
@@ -65,6 +68,8 @@ class GeminiReader(ReplyReader):
             raise read_error(200, payload)
         if not self.started:
             self.start(frame.responseId, frame.modelVersion)
+            if present(frame.createTime):
+                self.extras = extend(self.extras, NAME, ("createTime",), frame.createTime)
         if frame.usageMetadata is not ABSENT:
             self._usage = frame.usageMetadata
         for position, candidate in enumerate(frame.candidates or ()):

@@ -53,7 +53,9 @@ def read_request(body: bytes, model: str, stream: bool) -> Request:
 def read_count_request(body: bytes, model: str) -> Request:
     count = read_body(body, wire.CountRequest)
     if count.generateContentRequest:
-        return _convert(count.generateContentRequest, model, False)
+        request = _convert(count.generateContentRequest, model, False)
+        _keep_unknown(request, ((), count))
+        return request
     # Vertex takes the system instruction and tools beside `contents`, and they count too.
     return read_request(body, model, False)
 

@@ -214,6 +214,7 @@ class UsageMetadata(Struct, gc=False):
     candidatesTokensDetails: list[ModalityCount] | None = None
     toolUsePromptTokensDetails: list[ModalityCount] | None = None
     serviceTier: str | None = None
+    trafficType: str | None = None
 
 
 class ScoredToken(Struct, gc=False):
@@ -254,6 +255,7 @@ class GenerateResponse(Struct, gc=False):
     modelVersion: str | None = None
     responseId: str | None = None
     modelStatus: Raw = ABSENT
+    createTime: Raw = ABSENT
     error: Raw = ABSENT
 
 

@@ -106,6 +106,8 @@ class ContentWriter:
 
     def _other(self, part: Part) -> Document:
         if type(part) is Media:
+            if part.filename:  # The API's description of a Blob has no field for a name.
+                self.losses.drop(f"{part.path}.file.filename")
             return write_media(part)
         assert type(part) is Opaque
         if part.dialect != NAME:

@@ -8,6 +8,7 @@ from dragoman.core.losses import Losses
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import OutputFormat, Reasoning, Request, Tool, ToolChoice
 from dragoman.dialects.common.names import tool_alias
+from dragoman.dialects.common.options import drop_format_options, drop_tool_options
 from dragoman.dialects.common.sides import Document, Outgoing
 from dragoman.dialects.gemini.wire import NAME
 from dragoman.dialects.gemini.write_contents import ContentWriter
@@ -72,7 +73,11 @@ def _tools(request: Request, profile: Profile, losses: Losses) -> list[Document]
         declarations = [_declaration(tool, native, profile, losses) for tool in request.tools]
         tools.append({"functionDeclarations": declarations})
     for hosted in request.hosted_tools:
-        tools.append(hosted.body if hosted.dialect == NAME else {_HOSTED[hosted.kind]: {}})
+        if hosted.dialect == NAME:
+            tools.append(hosted.body)
+        else:
+            tools.append({_HOSTED[hosted.kind]: {}})
+            drop_tool_options(hosted, losses)
     return tools
 
 
@@ -123,6 +128,7 @@ def _config(request: Request, profile: Profile, losses: Losses) -> Document:
 def _output(output: OutputFormat, request: Request, losses: Losses) -> Document:
     if output.native and request.dialect == NAME:
         return output.native
+    drop_format_options(output, losses)
     config: Document = {"responseMimeType": "application/json"}
     if output.schema is not None:
         config["responseJsonSchema"] = output.schema

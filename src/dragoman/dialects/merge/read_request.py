@@ -13,6 +13,8 @@ from dragoman.dialects.common.envelopes import unseal
 from dragoman.dialects.common.media import linked, read_base64_or_url, read_string, read_url
 from dragoman.dialects.common.wire import (
     LARGE_BODY,
+    MAX_NESTING,
+    TOO_DEEP,
     as_prose,
     checked_object,
     decode,
@@ -72,9 +74,14 @@ def read_request(body: bytes) -> Request:
         vendors = (wanted.vendor,) if wanted.vendor else tuple(wanted.vendors or ())
         tags = tuple((tag.key, tag.value) for tag in wanted.tags or ())
         request.attribution = Attribution(vendors, wanted.project_id, wanted.customer, tags)
-    if wanted.unknown or wanted.store or wanted.thinking or wanted.reasoning:
+    if wanted.unknown or wanted.store or wanted.thinking or wanted.reasoning or wanted.vendors:
         holders = ((), wanted), (("thinking",), wanted.thinking), (("reasoning",), wanted.reasoning)
-        request.extras = gather(NAME, *holders, store=wanted.store or None)
+        # Of two settings for one thing, the one that is overruled is reported.
+        overruled = {
+            "thinking": wanted.thinking if wanted.reasoning and wanted.reasoning.effort else None,
+            "vendors": wanted.vendors if wanted.vendor else None,
+        }
+        request.extras = gather(NAME, *holders, store=wanted.store or None, **overruled)
         mark_essential(request.extras, _CONSTRAINTS)
     return request
 
@@ -156,6 +163,8 @@ def _read_blocks(blocks: list[wire.Block], parent: str) -> list[Part]:
     parts: list[Part] = []
     for at, block in enumerate(blocks):
         path = f"{parent}.content[{at}]"
+        if type(block.content) is list:
+            _check_nesting(block.content, path)
         part = _read_block(block, path)
         if block.unknown or block.cache_control or block.annotations:
             notes = block.annotations or None
@@ -168,6 +177,15 @@ def _read_blocks(blocks: list[wire.Block], parent: str) -> list[Part]:
             part.signature = envelope.signature
         parts.append(part)
     return parts
+
+
+def _check_nesting(blocks: list[wire.Block], path: str) -> None:
+    """Blocks hold blocks, and each step down is two levels of JSON."""
+    for _ in range(MAX_NESTING // 2):
+        blocks = [inner for block in blocks if type(block.content) is list for inner in block.content]
+        if not blocks:
+            return
+    raise malformed(path, TOO_DEEP)
 
 
 def _read_block(block: wire.Block, path: str) -> Part:

@@ -62,6 +62,8 @@ def _write_input(item: EmbedInput, request: EmbedRequest, losses: Losses) -> str
         if part.extras:
             losses.discard(part.extras, part.path)
         texts.append(decoded(part.text))
+    if len(texts) > 1:
+        losses.emulate(f"{item.path}.content.parts".lstrip("."))
     return "\n".join(texts)
 
 

@@ -27,6 +27,7 @@ from dragoman.dialects.common.openai_style import (
 from dragoman.dialects.common.wire import (
     LARGE_BODY,
     as_prose,
+    checked,
     decode,
     decode_content,
     encode,
@@ -198,8 +199,9 @@ def _read_assistant(message: wire.Message, parts: list[Part], at: int) -> None:
     if message.refusal:
         parts.append(Text(message.refusal))
     if message.reasoning_details:
-        details = Signature(NAME, encode(message.reasoning_details).decode())
-        parts.insert(0, Thinking("", signature=details, path=f"messages[{at}].reasoning_details"))
+        path = f"messages[{at}].reasoning_details"
+        details = Signature(NAME, checked(encode(message.reasoning_details), path).decode())
+        parts.insert(0, Thinking("", signature=details, path=path))
     if message.reasoning_content is not None:
         parts.insert(0, Thinking(message.reasoning_content, path=f"messages[{at}].reasoning_content"))
     elif message.reasoning:
@@ -231,7 +233,7 @@ def _read_call(call: wire.ToolCall, path: str) -> Part:
         raise malformed(f"{path}.id", "this field is required")
     arguments = function.arguments
     if not isinstance(arguments, str):
-        arguments = encode(arguments or {}).decode()
+        arguments = checked(encode(arguments or {}), f"{path}.function.arguments").decode()
     part = ToolCall(call.id, function.name, arguments, path=path)
     if call.unknown or function.unknown:
         part.extras = gather(NAME, ((), call), (("function",), function))

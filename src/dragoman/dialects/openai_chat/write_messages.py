@@ -89,6 +89,8 @@ class MessageWriter:
                 ]
                 self.losses.emulate(next(part.path for part in result.content if type(part) is not Text))
         written: Document = {"role": "tool", "tool_call_id": call_id, "content": content}
+        if result.is_error and result.structured is None:  # A structured result says so in its own text.
+            self.losses.drop(f"{result.path}.is_error")
         if self.native and result.name:
             written["name"] = result.name
         if result.extras:

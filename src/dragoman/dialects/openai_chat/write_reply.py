@@ -1,5 +1,7 @@
 """Replies for an OpenAI Chat client."""
 
+from msgspec.structs import replace
+
 from dragoman.core.calls import Call
 from dragoman.core.events import (
     CandidateEnd,
@@ -78,7 +80,7 @@ class ChatWriter:
         assert candidate.finish is not None
         progress = _Progress()
         message: Document = {"role": "assistant", "content": None, "refusal": None}
-        for part in candidate.parts:
+        for part in self._with_one_audio(candidate.parts):
             if isinstance(part, Text | Thinking) and part.text:
                 field = "content" if type(part) is Text else "reasoning_content"
                 message[field] = (message.get(field) or "") + decoded(part.text)
@@ -91,6 +93,20 @@ class ChatWriter:
         choice.update(_finish(candidate.finish))
         self._carry(candidate.extras, choice, "candidates[]")
         return choice
+
+    def _with_one_audio(self, parts: list[Part]) -> list[Part]:
+        """A whole message has room for one recording. Bare samples can be joined; files cannot."""
+        clips = [part for part in parts if type(part) is Media and part.kind == "audio" and part.data]
+        if len(clips) < 2:
+            return parts
+        first = clips[0]
+        bare = first.media_type.lower().startswith(("audio/l16", "audio/pcm"))
+        joined = [clip for clip in clips if clip.media_type == first.media_type] if bare else [first]
+        if len(joined) < len(clips):
+            self._call.reply_losses.drop("further audio")
+        taken = set(map(id, clips))
+        recording = replace(first, data=b"".join(clip.data or b"" for clip in joined))
+        return [*(part for part in parts if id(part) not in taken), recording]
 
     def stream(self, events: list[Event]) -> bytes:
         chunks = []

@@ -6,6 +6,7 @@ from dragoman.core.losses import Losses
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import OutputFormat, Request, Tool, ToolChoice
 from dragoman.dialects.common.names import tool_alias
+from dragoman.dialects.common.options import drop_format_options, drop_tool_options
 from dragoman.dialects.common.sides import Document, Outgoing
 from dragoman.dialects.openai_chat.strict import strict_form
 from dragoman.dialects.openai_chat.wire import NAME
@@ -87,6 +88,7 @@ def _write_tools(request: Request, profile: Profile, losses: Losses, document: D
     for hosted in request.hosted_tools:
         if hosted.dialect != NAME:
             document["web_search_options"] = {}
+            drop_tool_options(hosted, losses)
         elif "type" in hosted.body:
             tools.append(hosted.body)
         else:
@@ -122,6 +124,7 @@ def _tool(tool: Tool, profile: Profile, losses: Losses) -> Document:
 def _response_format(output: OutputFormat, request: Request, profile: Profile, losses: Losses) -> Document:
     if output.native and request.dialect == NAME:
         return output.native
+    drop_format_options(output, losses)
     if output.schema is None:
         return {"type": "json_object"}
     spec: Document = {"name": output.name or "response", "schema": output.schema}
