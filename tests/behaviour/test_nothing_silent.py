@@ -2,6 +2,7 @@
 
 import base64
 
+import openai
 import pytest
 
 from tests.support.dialects import USAGE_METADATA, ask, gemini_reply
@@ -133,3 +134,16 @@ def test_speech_in_several_parts_reaches_a_chat_client_whole(gateway, provider):
     provider.answer(whole(gemini_reply(*clips)))
     message = ask(gateway, "openai-chat", "gemini/m").json["choices"][0]["message"]
     assert base64.b64decode(message["audio"]["data"]) == b"abcd"
+
+
+def test_the_openai_sdk_adds_up_a_stream_of_several_images(gateway, provider):
+    images = [{"inlineData": {"mimeType": "image/png", "data": data}} for data in ("QUJD", "REVG")]
+    provider.answer(stream(gemini_reply(*images)))
+    messages = [{"role": "user", "content": "Draw two"}]
+    with (
+        openai.OpenAI(api_key=gateway.key, base_url=f"{gateway.url}/v1") as client,
+        client.chat.completions.stream(model="gemini/m", messages=messages) as events,
+    ):
+        message = events.get_final_completion().choices[0].message
+    urls = [image["image_url"]["url"] for image in message.images]
+    assert urls == ["data:image/png;base64,QUJD", "data:image/png;base64,REVG"]

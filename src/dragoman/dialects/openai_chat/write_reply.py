@@ -37,10 +37,11 @@ _TEXT_FIELDS = {"text": b"content", "thinking": b"reasoning_content"}
 class _Progress:
     """One candidate's state between parts."""
 
-    __slots__ = ("calls", "logprobs", "signature", "thoughts")
+    __slots__ = ("calls", "images", "logprobs", "signature", "thoughts")
 
     def __init__(self) -> None:
         self.calls = 0
+        self.images = 0
         self.thoughts: list[Thinking] = []
         self.signature: Signature | None = None
         self.logprobs: list[TokenLogprob] = []
@@ -148,6 +149,9 @@ class ChatWriter:
             call["function"]["arguments"] = ""
             chunks.append(self._chunk(index, {"tool_calls": [{"index": progress.calls - 1, **call}]}))
         elif type(event) is PartEnd and (delta := self._close_part(event.part, progress)):
+            for image in delta.get("images", ()):  # OpenAI's SDK adds up a list's deltas by their index.
+                image["index"] = progress.images
+                progress.images += 1
             chunks.append(self._chunk(index, delta))
         elif type(event) is Logprobs:
             self._has_logprobs = True
