@@ -4,13 +4,15 @@ import signal
 import sys
 from pathlib import Path
 
+import aiohttp
+
 from benchmarks.dialects import PROVIDERS, Pair
 from benchmarks.gateways.process import Contender, Launch
 from benchmarks.scripts import MODEL
 
 NAME = "dragoman"
 
-_ADMIN_KEY = "dg_dummy_admin_key_for_benchmarks"
+ADMIN_KEY = "dg_dummy_admin_key_for_benchmarks"
 _MODELS = {dialect: f"mock-{dialect}/{MODEL}" for dialect in PROVIDERS}
 
 
@@ -23,7 +25,7 @@ def contender(pairs: list[Pair], wrapper: list[str]) -> Contender:
         directory = Path.cwd() if wrapper else home
         return Launch(
             [*wrapper, sys.executable, "-m", "dragoman", *serve],
-            {"DRAGOMAN_ADMIN_KEY": _ADMIN_KEY},
+            {"DRAGOMAN_ADMIN_KEY": ADMIN_KEY},
             directory,
         )
 
@@ -33,7 +35,12 @@ def contender(pairs: list[Pair], wrapper: list[str]) -> Contender:
 
 
 async def client_key(origin: str) -> str:
-    return _ADMIN_KEY
+    """A key with a hard budget and every limit, all too high to be reached."""
+    limits = {"requests_per_minute": 10**8, "tokens_per_minute": 10**12, "max_concurrent": 10**5}
+    wanted = {"name": "benchmark", "budget_usd": 10**8, **limits}
+    headers = {"Authorization": f"Bearer {ADMIN_KEY}"}
+    async with aiohttp.request("POST", f"{origin}/admin/keys", json=wanted, headers=headers) as response:
+        return str((await response.json())["key"])
 
 
 def _provider_config(dialect: str, mock_origin: str) -> str:

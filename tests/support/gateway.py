@@ -103,6 +103,10 @@ class Gateway:
     def get(self, path, headers=None, key=None):
         return self.request("GET", path, None, headers, key)
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait(30)
+
     def __enter__(self):
         return self
 

@@ -80,7 +80,7 @@ class Catalog:
             return replace(model, embedding=bool(model.embedding or name == "local/embed"))
         if name not in _EMBEDDED:
             raise ConfigError(f"{path}.source: required; give a GGUF file or a Hugging Face repository")
-        given = {field: value for field, value in asdict(model).items() if value not in (None, ())}
+        given = {field: value for field, value in asdict(model).items() if value not in (None, (), {})}
         return replace(_EMBEDDED[name], **given)
 
     def _check_provider(self, provider: str, path: str) -> None:

@@ -17,6 +17,7 @@ T = TypeVar("T", bound=Struct)
 Price = Annotated[float, Meta(ge=0, le=1e6)] | None
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Positive = Annotated[int, Meta(gt=0)]
+WebhookUrl = Annotated[str, Meta(pattern=r"^https?://[!-~]+$", max_length=2048)]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -27,6 +28,15 @@ class ConfigError(Exception):
 
 class ServerConfig(Struct, frozen=True):
     max_body_mb: Annotated[int, Meta(gt=0, le=2048)] = 100
+
+
+class LogConfig(Struct, frozen=True):
+    days: Annotated[float, Meta(ge=0, le=36500)] = 30
+    max_rows: Annotated[int, Meta(ge=0, le=2**53)] = 10_000_000
+
+
+class AlertsConfig(Struct, frozen=True):
+    webhook_url: WebhookUrl | None = None
 
 
 class ProviderConfig(Struct, frozen=True):
@@ -41,12 +51,30 @@ class ProviderConfig(Struct, frozen=True):
     lacks: tuple[str, ...] = ()
 
 
-class ModelConfig(Struct, frozen=True):
+class RatesConfig(Struct, frozen=True):
     input_per_million: Price = None
     output_per_million: Price = None
     cache_read_per_million: Price = None
     cache_write_per_million: Price = None
+    cache_write_1h_per_million: Price = None
     reasoning_per_million: Price = None
+    input_audio_per_million: Price = None
+    output_audio_per_million: Price = None
+    output_image_per_million: Price = None
+    cache_storage_per_million: Price = None  # For an hour.
+    per_search: Price = None
+    per_image: Price = None
+    per_video_second: Price = None
+    per_request: Price = None
+
+
+class LongContextConfig(RatesConfig, frozen=True, kw_only=True):
+    above_tokens: Positive
+
+
+class ModelConfig(RatesConfig, frozen=True):
+    long_context: LongContextConfig | None = None
+    tiers: dict[str, RatesConfig] = {}
     context_window: Positive | None = None
     max_output_tokens: Positive | None = None
     embedding: bool | None = None
@@ -65,6 +93,8 @@ class Config(Struct, frozen=True):
     providers: dict[str, ProviderConfig] = {}
     models: dict[str, ModelConfig] = {}
     routes: dict[str, RouteConfig] = {}
+    log: LogConfig = LogConfig()
+    alerts: AlertsConfig = AlertsConfig()
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -90,6 +120,8 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
         _convert_each(document.get("providers", {}), ProviderConfig, "providers"),
         _convert_each(document.get("models", {}), ModelConfig, "models"),
         _convert_each(routes, RouteConfig, "routes"),
+        _convert(document.get("log", {}), LogConfig, "log"),
+        _convert(document.get("alerts", {}), AlertsConfig, "alerts"),
     )
 
 
@@ -139,6 +171,9 @@ def _convert_each(tables: Any, kind: type[T], path: str) -> dict[str, T]:
 
 def _convert(table: Any, kind: type[T], path: str) -> T:
     _check_names(_table(table, path), kind.__struct_fields__, path)
+    if "long_context" in table:
+        _convert(table["long_context"], LongContextConfig, f"{path}.long_context")
+    _convert_each(table.get("tiers", {}), RatesConfig, f"{path}.tiers")
     try:
         converted = msgspec.convert(table, kind, strict=False)
     except msgspec.ValidationError as error:

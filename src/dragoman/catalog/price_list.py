@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from dragoman.catalog.config import ModelConfig
-from dragoman.catalog.prices import FREE, Price, Rates, rate
+from dragoman.catalog.config import ModelConfig, RatesConfig
+from dragoman.catalog.prices import FREE, Price, Rates, highest, rate
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
@@ -27,7 +27,7 @@ _BUCKETS = {
     **{f"cache_{kind}_read_mtok": (f"cache_read_{kind}", _MILLION) for kind in ("audio", "image", "video")},
 }
 # A configured rate replaces the listed rates that depend on it.
-_REPLACES = {"input": ("input", "cache"), "output": ("output", "reasoning")}
+_REPLACES = {"input": ("input", "cache_read", "cache_write"), "output": ("output", "reasoning")}
 
 
 @cache
@@ -54,39 +54,62 @@ class Pricing:
         self, listing: "ModelInfo | None", config: ModelConfig, default: Price | None = None
     ) -> None:
         self._listing = listing
+        self._config = config
         self._default = default
-        self._overrides = {
-            field.removesuffix("_per_million"): rate(dollars, _MILLION)
-            for field in config.__struct_fields__
-            if field.endswith("_per_million") and (dollars := getattr(config, field)) is not None
-        }
         self._minute = -1
-        self._by_tier: dict[str | None, Price | None] = {}
+        self._by_tier: dict[str | None, tuple[Price | None, Price | None]] = {}
 
     def at(self, timestamp: float | None = None, tier: str | None = None) -> Price | None:
-        minute = int((timestamp or time.time()) // 60)  # Listed prices change on whole minutes.
+        return self._prices(timestamp or time.time(), tier)[0]
+
+    def ceiling(self, timestamp: float, tier: str | None) -> Price | None:
+        """The most that a call can be billed at: a provider may serve it on the standard tier instead."""
+        return self._prices(timestamp, tier)[1]
+
+    def _prices(self, timestamp: float, tier: str | None) -> tuple[Price | None, Price | None]:
+        minute = int(timestamp // 60)  # Listed prices change on whole minutes.
         if minute != self._minute or len(self._by_tier) > 8:
             self._minute, self._by_tier = minute, {}
         if tier not in self._by_tier:
-            self._by_tier[tier] = self._look_up(datetime.fromtimestamp(minute * 60, UTC), tier)
+            moment = datetime.fromtimestamp(minute * 60, UTC)
+            # With `auto`, the account's settings at the provider choose.
+            tiers = (tier, None, "priority") if tier == "auto" else (tier, None)
+            prices = [self._look_up(moment, each) for each in tiers]
+            self._by_tier[tier] = prices[0], prices[0] and highest([price for price in prices if price])
         return self._by_tier[tier]
 
     def _look_up(self, moment: datetime, tier: str | None) -> Price | None:
-        price = self._default
+        price, config = self._default, self._config
         if self._listing:
             context = {"processing": tier} if tier == "batch" else {"service_tier": tier} if tier else None
             price = _convert(self._listing.get_prices(moment, context))
-        if not self._overrides:
-            return price
-        price = price or Price({})
-        tiers = tuple((start, self._override(rates)) for start, rates in price.long_context)
-        return Price(self._override(price.rates), tiers)
+        price = _overridden(price, config)
+        if price and (long := config.long_context):
+            price = Price(price.rates, ((long.above_tokens, _override(price.rates, _rates(long))),))
+        return _overridden(price, config.tiers[tier]) if tier and tier in config.tiers else price
 
-    def _override(self, rates: Rates) -> Rates:
-        replaced = tuple(prefix for bucket in self._overrides for prefix in _REPLACES.get(bucket, (bucket,)))
-        return {
-            name: value for name, value in rates.items() if not name.startswith(replaced)
-        } | self._overrides
+
+def _rates(config: RatesConfig) -> Rates:
+    return {
+        field.removesuffix("_per_million").removeprefix("per_"): rate(
+            dollars, 1 if field[:4] == "per_" else _MILLION
+        )
+        for field in RatesConfig.__struct_fields__
+        if (dollars := getattr(config, field)) is not None
+    }
+
+
+def _overridden(price: Price | None, config: RatesConfig) -> Price | None:
+    if not (overrides := _rates(config)):
+        return price
+    price = price or Price({})
+    long_context = tuple((start, _override(rates, overrides)) for start, rates in price.long_context)
+    return Price(_override(price.rates, overrides), long_context)
+
+
+def _override(rates: Rates, overrides: Rates) -> Rates:
+    replaced = tuple(prefix for bucket in overrides for prefix in _REPLACES.get(bucket, (bucket,)))
+    return {**{name: value for name, value in rates.items() if not name.startswith(replaced)}, **overrides}
 
 
 def _convert(listed: "ModelPrice") -> Price | None:

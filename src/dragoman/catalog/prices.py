@@ -11,6 +11,14 @@ from dragoman.core.usage import Modalities, Usage
 PICOS_PER_USD = 10**12
 _PICOS_PER_NANO = 1000
 
+_SIDES = (
+    ("input", "input"),
+    ("cache_read", "input"),
+    ("cache_write", "input"),
+    ("output", "output"),
+    ("reasoning", "output"),
+)
+
 Rates = Mapping[str, int]
 
 
@@ -33,16 +41,19 @@ def rate(dollars: Decimal | float, per: int) -> int:
 
 
 def cost(price: Price, usage: Usage) -> int | None:
-    """Billionths of a dollar, to the nearest. None if something that was used has no price."""
+    """Billionths of a dollar, to the nearest, for holds and bills alike.
+
+    None if tokens were used that have no price. For anything else that has none, see `is_complete`.
+    """
     rates = price.rates
     for threshold, higher in price.long_context:
-        if usage.prompt + usage.tool_prompt + usage.unlisted_input > threshold:
+        if usage.billed_input > threshold:
             rates = higher
     fresh = usage.input + usage.tool_prompt + usage.unlisted_input
     produced = usage.output + usage.unlisted_output
-    if "input" not in rates or ("output" not in rates and (produced or usage.reasoning)):
+    if ("input" not in rates and usage.billed_input) or ("output" not in rates and usage.billed_output):
         return None
-    input_rate, output_rate = rates["input"], rates.get("output", 0)
+    input_rate, output_rate = rates.get("input", 0), rates.get("output", 0)
     read_rate, write_rate = rates.get("cache_read", input_rate), rates.get("cache_write", input_rate)
     total = (
         fresh * input_rate
@@ -51,9 +62,10 @@ def cost(price: Price, usage: Usage) -> int | None:
         + usage.cache_write_1h * rates.get("cache_write_1h", write_rate)
         + produced * output_rate
         + usage.reasoning * rates.get("reasoning", output_rate)
-        + usage.searches * rates.get("search", 0)
         + rates.get("request", 0)
     )
+    if usage.searches or usage.images or usage.video_seconds or usage.cache_token_seconds:
+        total += sum(count * rates.get(bucket, 0) // per for bucket, count, per in _units(usage))
     if usage.prompt_modalities or usage.output_modalities:
         cached = usage.cache_modalities or {}
         uncached = {
@@ -65,6 +77,42 @@ def cost(price: Price, usage: Usage) -> int | None:
         total += _surcharge(rates, "cache_read", read_rate, cached)
         total += _surcharge(rates, "output", output_rate, usage.output_modalities)
     return (max(total, 0) + _PICOS_PER_NANO // 2) // _PICOS_PER_NANO
+
+
+def _units(usage: Usage) -> tuple[tuple[str, int, int], ...]:
+    """Each bucket, its count, and how many of them its rate is for."""
+    return (
+        ("search", usage.searches, 1),
+        ("image", usage.images, 1),
+        ("video_second", usage.video_seconds, 1),
+        ("cache_storage", usage.cache_token_seconds, 3600),
+    )
+
+
+def is_complete(price: Price, usage: Usage) -> bool:
+    """Whether all that was used besides tokens has a price."""
+    if usage.searches or usage.images or usage.video_seconds or usage.cache_token_seconds:
+        return all(bucket in price.rates for bucket, count, _ in _units(usage) if count)
+    return True
+
+
+def highest(prices: list[Price]) -> Price:
+    """A price at which plain tokens cost at least what any kind of token does at any of these."""
+
+    def merged(prompt_tokens: int) -> Rates:
+        rates: dict[str, int] = {}
+        for price in prices:
+            for each in (
+                price.rates,
+                *(rates for start, rates in price.long_context if start <= prompt_tokens),
+            ):
+                for bucket, value in each.items():
+                    side = next((side for prefix, side in _SIDES if bucket.startswith(prefix)), bucket)
+                    rates[side] = max(rates.get(side, 0), value)
+        return rates
+
+    starts = sorted({start for price in prices for start, _ in price.long_context})
+    return Price(merged(-1), tuple((start, merged(start)) for start in starts))
 
 
 def _surcharge(rates: Rates, bucket: str, base_rate: int, modalities: Modalities | None) -> int:

@@ -1,18 +1,16 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
-from pathlib import Path
+import os
+import sys
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from dragoman.cli import accounts, reports
+from dragoman.cli.options import ConfigFile, DataDir
 from dragoman.cli.terminal import CommandError, fail
 
 app = App(name="dragoman", help="A self-hosted LLM gateway that loses nothing silently.")
-
-ConfigFile = Annotated[Path | None, Parameter(env_var="DRAGOMAN_CONFIG", help="A TOML config file.")]
-DataDir = Annotated[
-    Path | None, Parameter(env_var="DRAGOMAN_DATA_DIR", help="Where the gateway keeps its data.")
-]
 
 
 @app.command
@@ -50,8 +48,14 @@ def ask(
     run_question(question, model, config)
 
 
+for command in (accounts.keys, accounts.projects, accounts.budgets, reports.usage, reports.logs):
+    app.command(command)
+
+
 def main() -> None:
     try:
         app()
     except CommandError as error:
         fail(str(error))
+    except BrokenPipeError:  # The reader has gone, so there is nowhere to flush to.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from dragoman.accounts.directory import Directory
+from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Catalog
 from dragoman.cli import places
 from dragoman.cli.setup import load_catalog
@@ -30,14 +32,14 @@ def run_question(question: str, model: str, config_path: Path | None) -> None:
         )
     except GatewayError as error:
         raise CommandError(error.message) from None
-    except BrokenPipeError:
-        sys.stdout = None  # The reader has gone, so there is nowhere to flush to.
 
 
 async def _ask(catalog: Catalog, request: Request) -> None:
     gateway = Gateway(catalog, places.models_dir())
     try:
-        generation = await gateway.generate(request, Call(_DIALECT), lambda finish: finish.reason != "failed")
+        directory = Directory()  # The user's own provider keys pay, and no data folder is needed.
+        tab = Tab(directory, directory.admin, Call(_DIALECT))
+        generation = await gateway.generate(request, tab, lambda finish: finish.reason != "failed")
         try:
             _show(generation.opening)
             while not generation.done:

@@ -1,7 +1,6 @@
 """Where the gateway keeps things, and the admin key that lives there."""
 
 import os
-import secrets
 from pathlib import Path
 
 from dragoman.cli.terminal import CommandError
@@ -38,8 +37,9 @@ def existing_admin_key(folder: Path) -> str | None:
         raise CommandError(f"{path} cannot be read as text") from None
 
 
-def new_admin_key() -> str:
-    return f"dg_{secrets.token_hex(24)}"
+def address_file(folder: Path) -> Path:
+    """Where a running gateway tells the other commands its URL."""
+    return folder / "gateway.url"
 
 
 def save_admin_key(folder: Path, key: str) -> None:

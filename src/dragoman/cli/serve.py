@@ -4,16 +4,23 @@ import contextlib
 import logging
 import os
 import shlex
+from collections.abc import AsyncIterator
 from pathlib import Path
 
+from dragoman.accounts.books import open_books
+from dragoman.accounts.records import new_secret
 from dragoman.catalog.catalog import Catalog
 from dragoman.catalog.config import Config
 from dragoman.cli import places
 from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError
+from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
 from dragoman.server import running
 from dragoman.server.app import App
+from dragoman.server.exchange import Services
+
+_FOLDER_WAIT_SECONDS = 6  # Long enough for a gateway that is stopping to drain.
 
 
 def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path | None) -> None:
@@ -23,6 +30,8 @@ def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path 
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         running.run(_serve(config, catalog, host, port, folder))
+    except GatewayError as error:
+        raise CommandError(error.message) from None
     except OSError as error:
         subject = error.filename or f"cannot listen on {host}:{port}"
         raise CommandError(
@@ -30,26 +39,36 @@ def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path 
         ) from None
 
 
+@contextlib.asynccontextmanager
+async def serving(
+    config: Config, catalog: Catalog, host: str, port: int, folder: Path, admin_key: str, wait: float
+) -> AsyncIterator[str]:
+    """Yields the gateway's URL."""
+    async with contextlib.AsyncExitStack() as stack:
+        books = await stack.enter_async_context(open_books(folder, admin_key, config, wait))
+        gateway = Gateway(catalog, places.models_dir())
+        stack.push_async_callback(gateway.close)
+        app = App(Services(gateway, books, config.server.max_body_mb << 20))
+        port = await stack.enter_async_context(running.listening(app, host, port))
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+        yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+
+
 async def _serve(config: Config, catalog: Catalog, host: str, port: int, folder: Path) -> None:
     stopped = running.stop_signal()
     known_key = places.existing_admin_key(folder)
-    admin_key = known_key or places.new_admin_key()
-    async with contextlib.AsyncExitStack() as stack:
-        gateway = Gateway(catalog, places.models_dir())
-        stack.push_async_callback(gateway.close)
-        port = await stack.enter_async_context(
-            running.listening(App(gateway, admin_key, config.server), host, port)
-        )
+    admin_key = known_key or new_secret()
+    async with serving(config, catalog, host, port, folder, admin_key, _FOLDER_WAIT_SECONDS) as origin:
         if known_key is None:  # Only now, so that a start that fails does not use up the one showing.
             places.save_admin_key(folder, admin_key)
+        places.address_file(folder).write_text(origin)
         running.tune_process()
-        print(_welcome(catalog, host, port, folder, None if known_key else admin_key), flush=True)
+        print(_welcome(catalog, origin, folder, None if known_key else admin_key), flush=True)
         await stopped.wait()
+        places.address_file(folder).unlink(missing_ok=True)
 
 
-def _welcome(catalog: Catalog, host: str, port: int, folder: Path, new_key: str | None) -> str:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
-    origin = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+def _welcome(catalog: Catalog, origin: str, folder: Path, new_key: str | None) -> str:
     key_file = places.admin_key_file(folder)
     lines = [f"Dragoman is listening on {origin}", f"Providers: {', '.join(sorted(catalog.providers))}"]
     if new_key:

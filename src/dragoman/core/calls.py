@@ -10,6 +10,7 @@ from dragoman.core.losses import Losses
 from dragoman.core.usage import Usage
 
 NANOS_PER_USD = 10**9
+MAX_BODY_BYTES = 4 * 2**20
 
 
 def new_id(prefix: str) -> str:
@@ -26,42 +27,41 @@ class Attempt(Struct, gc=False, omit_defaults=True):
 
 
 class Call:
-    """Filled in as the call proceeds. It holds none of the request's content."""
+    """Filled in as the call proceeds. It holds the request's content only where a project stores bodies."""
 
-    __slots__ = (
-        "_clock",
-        "attempts",
-        "cost",
-        "dialect",
-        "error",
-        "id",
-        "losses",
-        "model",
-        "provider",
-        "reply_losses",
-        "requested_model",
-        "route",
-        "started_at",
-        "strict",
-        "usage",
-    )
+    operation = ""  # Empty unless it is a model call.
+    requested_model = ""
+    route: str | None = None
+    model = ""  # `provider/model`, of the latest attempt
+    provider = ""
+    strict = False
+    streamed = False
+    first_output_ms: float | None = None
+    output_cap: int | None = None  # Set by a budget.
+    # What is billed, over all attempts. The cost is billionths of a dollar, and None when unknown.
+    usage: Usage | None = None
+    cost: int | None = None
+    estimated = False
+    unpriced = False  # Something that was used has no known price.
+    error: GatewayError | None = None
+    bodies: dict[str, bytearray] | None = None
 
     def __init__(self, dialect: str) -> None:
-        self.id = new_id("req_")
-        self.dialect = dialect
-        self.strict = False
         self.started_at = time.time()
         self._clock = time.perf_counter()
-        self.requested_model = ""
-        self.route: str | None = None
-        self.model = ""  # `provider/model`, of the latest attempt
-        self.provider = ""
+        # In order of time, so that the log's index of ids grows only at its end.
+        self.id = "req_%011x%013x" % (int(self.started_at * 1000), getrandbits(52))  # noqa: UP031
+        self.dialect = dialect
         self.attempts: list[Attempt] = []
         self.losses = Losses()
         self.reply_losses = Losses()
-        self.usage: Usage | None = None
-        self.cost: int | None = None  # Billionths of a dollar; None when unknown.
-        self.error: GatewayError | None = None
+
+    def keep_body(self, name: str, data: bytes, anew: bool = False) -> None:
+        """Keeps one byte more than is stored, to show that the body was longer."""
+        assert self.bodies is not None
+        if anew or name not in self.bodies:
+            self.bodies[name] = bytearray()
+        self.bodies[name] += data[: MAX_BODY_BYTES + 1 - len(self.bodies[name])]
 
     def elapsed_ms(self) -> float:
-        return (time.perf_counter() - self._clock) * 1000
+        return (time.perf_counter() - self._clock) * 1_000_000 // 1 / 1000

@@ -26,6 +26,7 @@ class Fault(Enum):
     CONFLICT = (409, "conflict")
     TOO_LARGE = (413, "request_too_large")
     RATE_LIMITED = (429, "rate_limit_exceeded")
+    ABANDONED = (499, "client_closed_request")
     INTERNAL = (500, "internal_error")
     BAD_UPSTREAM = (502, "provider_error")
     UNAVAILABLE = (503, "unavailable")
@@ -59,6 +60,7 @@ class GatewayError(Exception):
         quotas: Sequence[Quota] = (),
         provider: str | None = None,
         native: Mapping[str, Mapping[str, Any]] | None = None,
+        final: bool = False,
     ) -> None:
         super().__init__(message)
         self.fault = fault
@@ -72,6 +74,7 @@ class GatewayError(Exception):
         self.help_url: str | None = None
         # The provider's own error object, by dialect, for clients that speak the same one.
         self.native = native or {}
+        self.final = final  # The gateway's own refusal, which no other model would change.
 
 
 def invalid(field: str, problem: str) -> GatewayError:
@@ -81,6 +84,10 @@ def invalid(field: str, problem: str) -> GatewayError:
 def bad_upstream(problem: str) -> GatewayError:
     """`problem` continues a sentence that the gateway begins with the model's name."""
     return GatewayError(Fault.BAD_UPSTREAM, problem)
+
+
+def abandoned() -> GatewayError:
+    return GatewayError(Fault.ABANDONED, "The client hung up")
 
 
 def malformed(field: str, problem: str) -> GatewayError:

@@ -54,6 +54,7 @@ Feature = Literal[
     "stream_options",
     "count_tokens",
     "dimensions",
+    "truncation",
 ]
 
 
@@ -68,6 +69,8 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     renames: dict[str, str] = {}
     context_window: int | None = None
     max_output_tokens: int | None = None
+    min_output_tokens: int = 1
+    max_image_tokens: int = 16384
     max_stop_sequences: int | None = None
     max_temperature: float = 2.0
     # Sampling values that the model uses when a request gives none.
@@ -92,8 +95,11 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     logprobs_need_alternatives: bool = False
     # It enforces only anchored schema patterns without classes such as `\d`, and ignores the rest.
     plain_patterns: bool = False
-    # Fields that point at state which the provider holds, or that change what it bills.
+    # Fields that point at state which the provider holds, or that change what it bills. Each is the end
+    # of a path; one that starts with a dot is a whole path.
     guarded_fields: frozenset[str] = frozenset()
+    # Where the files that were uploaded to the provider live, besides its own address.
+    file_hosts: tuple[str, ...] = ()
 
     def allows(self, feature: Feature, native: bool) -> bool:
         return feature in self.has or (native and feature not in self.lacks)

@@ -138,11 +138,11 @@ class EmbedInput(Struct, gc=False):
     title: str | None = None
     extras: Extras | None = None
     path: str = ""
+    truncate: bool | None = None
 
 
 class EmbedRequest(BaseRequest, kw_only=True):
     inputs: list[EmbedInput]
     base64: bool = False
-    truncate: bool = False
     # The client's API answers with one vector, not a list.
     single: bool = False

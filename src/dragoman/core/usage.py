@@ -25,9 +25,12 @@ class Usage(Struct, gc=False, omit_defaults=True):
     cache_modalities: Modalities | None = None
     output_modalities: Modalities | None = None
     tool_modalities: Modalities | None = None
+    # What is billed by the unit or by time.
     searches: int = 0
+    images: int = 0
+    video_seconds: int = 0
+    cache_token_seconds: int = 0
     service_tier: str | None = None
-    extras: Extras | None = None
 
     @property
     def prompt(self) -> int:
@@ -38,8 +41,17 @@ class Usage(Struct, gc=False, omit_defaults=True):
         return self.output + self.reasoning
 
     @property
+    def billed_input(self) -> int:
+        cached = self.cache_read + self.cache_write + self.cache_write_1h
+        return self.input + cached + self.tool_prompt + self.unlisted_input
+
+    @property
+    def billed_output(self) -> int:
+        return self.output + self.reasoning + self.unlisted_output
+
+    @property
     def total(self) -> int:
-        return self.prompt + self.tool_prompt + self.completion + self.unlisted_input + self.unlisted_output
+        return self.billed_input + self.billed_output
 
     def __add__(self, other: "Usage") -> "Usage":
         total = Usage(service_tier=self.service_tier or other.service_tier)

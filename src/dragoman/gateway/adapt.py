@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Message, Text, decoded
+from dragoman.core.messages import Media, Message, Text, decoded
 from dragoman.core.profiles import Feature, Profile
 from dragoman.core.requests import HostedTool, OutputFormat, Request
 from dragoman.dialects.common.wire import decode_any, encode, readable
@@ -36,6 +36,7 @@ class Plan(Struct, gc=False):
     request: Request
     candidates: int = 1
     filters: list[Filter] = []
+    media: list[Media] = []
 
 
 def adapt(original: Request, profile: Profile, native: bool, losses: Losses) -> Plan:

@@ -11,11 +11,13 @@ _SHORTEST_SECRET = 6
 
 
 def another_model_might_serve(error: GatewayError) -> bool:
-    return error.fault not in _CLIENTS_OWN
+    return not error.final and error.fault not in _CLIENTS_OWN
 
 
 def attribute(error: GatewayError, target: Target) -> GatewayError:
     """Names the model, and takes the provider's secrets out."""
+    if error.final:
+        return error
     if error.fault is Fault.UNSUPPORTED:
         error.message = f"{error.field}: {target.name} does not support {error.message}"
     elif error.native or error.fault in (Fault.BAD_UPSTREAM, Fault.UNAVAILABLE, Fault.TIMEOUT):

@@ -11,6 +11,7 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.core.usage import add_usage
 from dragoman.dialects.common.sides import Outgoing
+from dragoman.gateway.metering import Meter
 from dragoman.providers.remote import Remote
 
 Batch = tuple[EmbedRequest, Outgoing]
@@ -26,10 +27,13 @@ def write_batches(request: EmbedRequest, target: Target, remote: Remote, losses:
     ]
 
 
-async def embed_batches(batches: list[Batch], target: Target, remote: Remote, losses: Losses) -> Embeddings:
+async def embed_batches(batches: list[Batch], meter: Meter, remote: Remote, losses: Losses) -> Embeddings:
     replies = []
     for request, outgoing in batches:
-        reply = await remote.embed(target, request, outgoing)
+        meter.waiting = 1
+        reply = await remote.embed(meter.target, request, outgoing)
+        meter.waiting = 0
+        meter.answered.append(reply.usage)
         if len(reply.vectors) != len(request.inputs) or not all(reply.vectors):
             count = sum(map(bool, reply.vectors))
             raise bad_upstream(f"sent {count} embeddings for {len(request.inputs)} inputs")

@@ -33,7 +33,7 @@ def _size(parts: list[Part]) -> int:
         elif isinstance(part, ToolCall):
             size += len(part.name) + _utf8_size(part.arguments)
         elif isinstance(part, Media):
-            size += _media_tokens(part) * BYTES_PER_TOKEN
+            size += media_tokens(part) * BYTES_PER_TOKEN
         elif isinstance(part, Opaque):
             size += len(encode(part.body))
         else:
@@ -41,7 +41,7 @@ def _size(parts: list[Part]) -> int:
     return size
 
 
-def _media_tokens(media: Media) -> int:
+def media_tokens(media: Media) -> int:
     if media.kind == "image" or media.data is None:
         return _TOKENS_PER_IMAGE
     return len(media.data) // _MEDIA_BYTES_PER_TOKEN[media.kind] + 1

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dragoman.catalog.catalog import Target
 from dragoman.core.calls import Call
+from dragoman.core.errors import GatewayError, abandoned
 from dragoman.core.events import CandidateEnd, End, Event, Failure, Finish
 from dragoman.core.requests import Request
 from dragoman.dialects.common.failures import failed_finish
@@ -48,7 +49,13 @@ class Generation:
         options.relay = relay and plain and request.stream == streaming
 
         async def start(outgoing: Outgoing) -> Leg:
-            body = await remote.send(target, outgoing)
+            self._meter.waiting += 1
+            try:
+                body = await remote.send(target, outgoing)
+            except GatewayError:
+                self._meter.waiting -= 1
+                raise
+            self._meter.waiting -= 1
             self._readers.append(remote.side.reader(options))
             return Leg(body, self._readers[-1], request.stream)
 
@@ -73,6 +80,7 @@ class Generation:
         last = self.opening[-1]
         if type(last) is Failure and not (streaming and self._has_output()):
             raise last.error
+        call.first_output_ms = call.elapsed_ms() if streaming else None
 
     def _has_output(self) -> bool:
         return any(reader.output_size for reader in self._readers)
@@ -106,11 +114,16 @@ class Generation:
             self._meter.succeed(last.usage)
         elif type(last) is Failure:
             self._meter.fail(last.error)
-        self.close()
+        self.hang_up()
         return events
 
     def close(self) -> None:
-        """Safe to call again. Unless the reply has ended, this cancels the provider's call."""
+        """Safe to call again. A reply that has not ended is billed as abandoned."""
+        if not self.done:
+            self.hang_up()
+            self._meter.fail(abandoned())
+
+    def hang_up(self) -> None:
         if self._source is not None:
             self._source.close()
             self._source = None

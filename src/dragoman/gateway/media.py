@@ -9,18 +9,24 @@ from msgspec.structs import replace
 
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Media, Message, Part, Text, ToolResult
+from dragoman.core.messages import Media, Message, Opaque, Part, Text, ToolResult
 from dragoman.core.profiles import Profile
 
 MAX_PDF_PAGES = 1000
 
 
-def has_media(messages: list[Message]) -> bool:
+def is_plain(messages: list[Message]) -> bool:
+    """Whether the messages are only text, thinking and tool use, with no field that we do not know."""
     for message in messages:
         for part in message.parts:
-            if type(part) is Media or (type(part) is ToolResult and type(part.content) is list):
-                return True
-    return False
+            kind = type(part)
+            if part.extras or kind is Media or kind is Opaque:
+                return False
+            if type(part) is ToolResult and type(part.content) is list:
+                return False
+        if message.extras:
+            return False
+    return True
 
 
 class MediaAdapter:
@@ -28,6 +34,7 @@ class MediaAdapter:
         self._profile = profile
         self._native = native
         self._losses = losses
+        self.sent: list[Media] = []
 
     async def messages(self, messages: list[Message]) -> list[Message]:
         return [replace(message, parts=await self.parts(message.parts)) for message in messages]
@@ -37,6 +44,8 @@ class MediaAdapter:
         for part in parts:
             if type(part) is Media:
                 part = await self._media(part)
+                if type(part) is Media:
+                    self.sent.append(part)
             elif type(part) is ToolResult and isinstance(part.content, list):
                 part = replace(part, content=await self.parts(part.content))
             adapted.append(part)

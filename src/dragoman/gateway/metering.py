@@ -1,44 +1,98 @@
-"""What one attempt used and cost."""
+"""What one attempt may use, and what it used and cost."""
 
+from msgspec.structs import replace
+
+from dragoman.accounts.purses import Demand
+from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
-from dragoman.catalog.prices import cost
-from dragoman.core.calls import Attempt, Call
-from dragoman.core.errors import GatewayError
+from dragoman.catalog.prices import cost, is_complete
+from dragoman.core.calls import Attempt
+from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.losses import Losses
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.reader import ReplyReader
 from dragoman.gateway.blame import attribute
+from dragoman.gateway.estimates import BYTES_PER_TOKEN
+
+_NO_DEMAND = Demand(0, 0)
 
 
 class Meter:
-    """Ends once, by `succeed` or `fail`."""
+    """Ends once, by `succeed` or `fail`. Nothing here awaits, so a cancelled call is settled all the same."""
 
-    __slots__ = ("_attempt", "_call", "_ended", "readers", "target")
+    __slots__ = ("_attempt", "_demand", "_ended", "_tier", "answered", "readers", "tab", "target", "waiting")
 
-    def __init__(self, call: Call, target: Target) -> None:
-        self._call = call
+    def __init__(self, tab: Tab, target: Target) -> None:
+        call = tab.call
         self._attempt = Attempt(target.name, call.elapsed_ms())
         self._ended = False
+        self._demand = _NO_DEMAND
+        self._tier: str | None = None
+        self.tab = tab
         self.target = target
+        # The attempt's calls to the provider: with no reply yet, with one being read, and done with.
+        self.waiting = 0
         self.readers: list[ReplyReader] = []
+        self.answered: list[Usage | None] = []
         call.model, call.provider, call.error = target.name, target.provider.name, None
         if call.attempts:
-            call.losses, call.reply_losses = Losses(), Losses()
+            call.losses, call.reply_losses, call.output_cap = Losses(), Losses(), None
         call.attempts.append(self._attempt)
 
+    def reserve(self, demand: Demand, tier: str | None = None) -> int | None:
+        """Returns the cap on each answer's tokens, if a budget needs one."""
+        self._demand, self._tier = demand, tier
+        call = self.tab.call
+        call.output_cap = self.tab.reserve(self.target.pricing.ceiling(call.started_at, tier), demand)
+        return call.output_cap
+
     def succeed(self, usage: Usage | None) -> None:
-        self._end()
-        call = self._call
-        call.usage = usage
-        if usage and (price := self.target.pricing.at(call.started_at, usage.service_tier)):
-            call.cost = cost(price, usage)
+        self._end(usage or self._used(abandoned=False))
 
     def fail(self, error: GatewayError) -> None:
         if not self._ended:
-            self._end()
-            self._call.error = attribute(error, self.target)
+            self.tab.call.error = attribute(error, self.target)
             self._attempt.status, self._attempt.error = error.status, error.message
+            self._end(self._used(abandoned=error.fault is Fault.ABANDONED))
 
-    def _end(self) -> None:
+    def _used(self, abandoned: bool) -> Usage | None:
+        """The provider's counts where it gave any, and estimates for the rest of what it did."""
+        calls = max(self.waiting + len(self.readers) + len(self.answered), 1)
+        guess = Usage(self._demand.prompt // calls)
+        used = [usage or self._estimated(guess) for usage in self.answered]
+        for reader in self.readers:
+            try:
+                usage = reader.read_usage()
+            except GatewayError:
+                usage = None
+            if usage and reader.tracks and all(track.finish for track in reader.tracks.values()):
+                used.append(usage)
+            elif usage or reader.output_size or reader.finished or abandoned:
+                used.append(self._estimated(self._with_output(usage or guess, reader)))
+        if abandoned:  # The provider has the prompt, and bills it.
+            used += [self._estimated(guess)] * self.waiting
+        return sum(used[1:], used[0]) if used else None
+
+    def _with_output(self, usage: Usage, reader: ReplyReader) -> Usage:
+        seen = (reader.output_size + BYTES_PER_TOKEN // 2) // BYTES_PER_TOKEN
+        if most := self.tab.call.output_cap or self._demand.most_output:
+            seen = min(seen, most * len(reader.tracks))
+        return replace(usage, output=usage.output + max(seen - usage.billed_output, 0))
+
+    def _estimated(self, usage: Usage) -> Usage:
+        self.tab.call.estimated = True
+        return usage
+
+    def _end(self, usage: Usage | None) -> None:
         self._ended = True
-        self._attempt.duration_ms = self._call.elapsed_ms() - self._attempt.started_ms
+        call, billed = self.tab.call, None
+        self._attempt.duration_ms = (call.elapsed_ms() - self._attempt.started_ms) * 1000 // 1 / 1000
+        if usage:
+            price = self.target.pricing.at(call.started_at, usage.service_tier or self._tier)
+            billed = cost(price, usage) if price else None
+            if price is None or billed is None or not is_complete(price, usage):
+                call.unpriced = True
+            if billed is not None:
+                call.cost = (call.cost or 0) + billed
+            call.usage = call.usage + usage if call.usage else usage
+        self.tab.settle(billed, usage.total if usage else 0)

@@ -1,26 +1,30 @@
 """The way of a call: route it, adapt it to each model in turn, and send it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from dragoman.catalog.catalog import Catalog, Target
+from dragoman.accounts.tab import Tab
+from dragoman.catalog.catalog import MAX_MODEL_NAME, Catalog, Target
 from dragoman.catalog.providers import LOCAL, Provider
 from dragoman.core.calls import Call
-from dragoman.core.errors import Fault, GatewayError
+from dragoman.core.errors import Fault, GatewayError, abandoned
 from dragoman.core.events import Finish
+from dragoman.core.models import ModelCard
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import TokenCount
 from dragoman.dialects import gemini, openai_chat
 from dragoman.dialects.common.reader import as_provider_fault
-from dragoman.gateway.adapt import Plan, adapt
 from dragoman.gateway.blame import another_model_might_serve, most_telling
+from dragoman.gateway.demands import embedding_demand, generation_demand
 from dragoman.gateway.embedding import embed_batches, write_batches
 from dragoman.gateway.estimates import estimate_prompt
 from dragoman.gateway.generation import Generation
-from dragoman.gateway.media import MediaAdapter, has_media
+from dragoman.gateway.guard import Guard
 from dragoman.gateway.metering import Meter
+from dragoman.gateway.planning import make_plan
 from dragoman.providers.local import Local
 from dragoman.providers.remote import Remote
 from dragoman.providers.transport import Transport
@@ -50,33 +54,43 @@ class Gateway:
         await self._transport.close()
 
     async def generate(
-        self, request: Request, call: Call, can_write: Callable[[Finish], bool], *, relay: bool = True
+        self, request: Request, tab: Tab, can_write: Callable[[Finish], bool], *, relay: bool = True
     ) -> Generation:
         """Returns once some model has begun to answer. The caller must close the generation.
 
         With `relay`, a provider of the client's own dialect has its frames passed on verbatim.
         """
+        call = tab.call
 
         async def attempt(meter: Meter, remote: Remote) -> Generation:
             target = meter.target
-            plan = await _plan(request, target, call)
+            plan = await make_plan(request, target, tab)
             outgoing = remote.side.write_request(plan.request, target.model, target.profile, call.losses)
             _enforce_strict(call)
+            demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
+            if cap := meter.reserve(demand, plan.request.service_tier):
+                plan.request.max_output_tokens = cap
+                call.losses.emulate(request.path("max_output_tokens"))
+                outgoing = remote.side.write_request(plan.request, target.model, target.profile, call.losses)
+            if call.bodies is not None:
+                call.keep_body("provider_request", outgoing.encoded(), anew=True)
             generation = Generation(meter, can_write)
             verbatim = relay and request.dialect == remote.side.name
             try:
                 await generation.begin(remote, plan, outgoing, call, streaming=request.stream, relay=verbatim)
             except BaseException:
-                generation.close()
+                generation.hang_up()
                 raise
             return generation
 
-        return await self._first_to_serve(request, call, attempt)
+        return await self._first_to_serve(request, tab, attempt)
 
-    async def count(self, request: Request, call: Call) -> TokenCount:
+    async def count(self, request: Request, tab: Tab) -> TokenCount:
+        call = tab.call
+
         async def attempt(meter: Meter, remote: Remote) -> TokenCount:
             target = meter.target
-            adapted = (await _plan(request, target, call)).request
+            adapted = (await make_plan(request, target, tab)).request
             outgoing = remote.side.write_count(adapted, target.model, target.profile, call.losses)
             _enforce_strict(call)
             if "count_tokens" in target.profile.has:
@@ -91,29 +105,39 @@ class Gateway:
             meter.succeed(None)
             return count
 
-        return await self._first_to_serve(request, call, attempt)
+        return await self._first_to_serve(request, tab, attempt)
 
-    async def embed(self, request: EmbedRequest, call: Call) -> Embeddings:
+    async def embed(self, request: EmbedRequest, tab: Tab) -> Embeddings:
+        call = tab.call
+
         async def attempt(meter: Meter, remote: Remote) -> Embeddings:
-            batches = write_batches(request, meter.target, remote, call.losses)
+            target = meter.target
+            if not tab.is_admin:
+                Guard(target).check_options(request)
+            batches = write_batches(request, target, remote, call.losses)
             _enforce_strict(call)
-            reply = await embed_batches(batches, meter.target, remote, call.losses)
+            size = sum(len(outgoing.encoded()) for _, outgoing in batches)
+            meter.reserve(embedding_demand(request, size, target.profile))
+            reply = await embed_batches(batches, meter, remote, call.losses)
             meter.succeed(reply.usage)
             if reply.usage is None and request.dialect != remote.side.name:
-                call.losses.drop("usage")
+                call.losses.drop(request.path("usage"))
             return reply
 
-        return await self._first_to_serve(request, call, attempt)
+        return await self._first_to_serve(request, tab, attempt)
 
     async def _first_to_serve(
-        self, request: BaseRequest, call: Call, attempt: Callable[[Meter, Remote], Awaitable[T]]
+        self, request: BaseRequest, tab: Tab, attempt: Callable[[Meter, Remote], Awaitable[T]]
     ) -> T:
-        call.requested_model = request.model
+        call = tab.call
+        call.requested_model = request.model[:MAX_MODEL_NAME]
+        tab.admit(request.user)
         route = self.catalog.resolve(request.model)
         call.route = route.name
+        targets = route.targets if tab.key.models is None else _allowed(route.targets, request.model, tab)
         errors = []
-        for target in _of_vendors(route.targets, request) if request.attribution else route.targets:
-            meter = Meter(call, target)
+        for target in _of_vendors(targets, request) if request.attribution else targets:
+            meter = Meter(tab, target)
             try:
                 return await attempt(meter, self._remotes[target.provider.name])
             except GatewayError as error:
@@ -121,7 +145,33 @@ class Gateway:
                 if not another_model_might_serve(error):
                     raise
                 errors.append(error.with_traceback(None))
+            except asyncio.CancelledError:
+                meter.fail(abandoned())
+                raise
         raise most_telling(errors)
+
+    def cards_for(self, tab: Tab) -> list[ModelCard]:
+        """The models that a key may call."""
+        cards = self.catalog.cards
+        if tab.key.models is None:
+            return cards
+        return [card for card in cards if _usable(self.catalog.resolve(card.name).targets, card.name, tab)]
+
+    def card_for(self, name: str, tab: Tab) -> ModelCard:
+        _allowed(self.catalog.resolve(name).targets, name, tab)
+        return self.catalog.card(name)
+
+
+def _usable(targets: Sequence[Target], name: str, tab: Tab) -> Sequence[Target]:
+    """A key that may use a route by its name may use all of its models that way."""
+    return targets if tab.may_use(name) else [target for target in targets if tab.may_use(target.name)]
+
+
+def _allowed(targets: Sequence[Target], name: str, tab: Tab) -> Sequence[Target]:
+    if usable := _usable(targets, name, tab):
+        return usable
+    message = f"This key may not use {name}. It may use: {', '.join(tab.key.models or ['nothing'])}"
+    raise GatewayError(Fault.FORBIDDEN, message, field="model", code="model_not_allowed")
 
 
 def _of_vendors(targets: Sequence[Target], request: BaseRequest) -> Sequence[Target]:
@@ -137,15 +187,6 @@ def _of_vendors(targets: Sequence[Target], request: BaseRequest) -> Sequence[Tar
             Fault.INVALID, f"vendor: {request.model} is served only by {serving}", field="vendor"
         )
     return chosen
-
-
-async def _plan(request: Request, target: Target, call: Call) -> Plan:
-    native = request.dialect == target.provider.dialect
-    plan = adapt(request, target.profile, native, call.losses)
-    if has_media(request.messages):
-        adapter = MediaAdapter(target.profile, native, call.losses)
-        plan.request.messages = await adapter.messages(plan.request.messages)
-    return plan
 
 
 def _enforce_strict(call: Call) -> None:

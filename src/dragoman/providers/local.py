@@ -42,6 +42,8 @@ class Local(Remote):
             text = "\n".join(_texts(outgoing.document["messages"]))
             counted = await post("/tokenize", {"content": text, "add_special": True})
             return ReadyBody(encode({"input_tokens": len(counted["tokens"])}))
+        if any("function" not in tool for tool in outgoing.document.get("tools", ())):
+            raise unsupported("tools", "tools that are not functions")
         # A small model picks the right tool reliably only when it does not sample.
         sampling = {"temperature": 0} if "tools" in outgoing.document else {}
         outgoing = Outgoing(outgoing.path, target.profile.defaults | sampling | outgoing.document)
@@ -57,7 +59,8 @@ class Local(Remote):
             raise unsupported(request.path("input"), "token ids as input; send text")
         endpoint = await self._endpoint(target)
         post = partial(self._post_json, endpoint)
-        vectors, tokens = await embed_texts(post, texts, endpoint.context_window, truncate=request.truncate)
+        truncate = all(item.truncate for item in request.inputs)
+        vectors, tokens = await embed_texts(post, texts, endpoint.context_window, truncate=truncate)
         return Embeddings(vectors, Usage(tokens))
 
     async def close(self) -> None:

@@ -13,7 +13,6 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
-from dragoman.dialects.common.wire import encode
 from dragoman.providers.transport import Address, Body, Refusal, Transport
 
 _COMMON_HEADERS = {
@@ -46,7 +45,7 @@ class Remote:
     async def post(self, base_url: str, api_key: str | None, outgoing: Outgoing) -> Body:
         try:
             return await self._transport.post(
-                self._address(base_url, api_key, outgoing.path), encode(outgoing.document)
+                self._address(base_url, api_key, outgoing.path), outgoing.encoded()
             )
         except Refusal as refusal:
             error = self.side.read_error(refusal.status, refusal.body)

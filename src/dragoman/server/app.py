@@ -1,27 +1,25 @@
 """From an HTTP request to its handler: dialect, key, route, and errors in the client's own form."""
 
-import hmac
+import asyncio
 
 from aiohttp import web
 
-from dragoman.catalog.config import ServerConfig
-from dragoman.core.errors import Fault, GatewayError, internal_error
+from dragoman.accounts.tab import Tab
+from dragoman.core.errors import Fault, GatewayError, abandoned, internal_error
 from dragoman.dialects import gemini, openai_chat
-from dragoman.gateway.pipeline import Gateway
-from dragoman.server import gemini_api, merge_api, openai_api
-from dragoman.server.exchange import Exchange
+from dragoman.server import admin, gemini_api, merge_api, openai_api
+from dragoman.server.exchange import Exchange, Services
 from dragoman.server.routes import Match, Router
 
-APIS = (openai_api.API, gemini_api.API, merge_api.API)
+APIS = (openai_api.API, gemini_api.API, merge_api.API, admin.API)
 # Merge's SDK looks for its health checks one level above its base URL.
 _HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz", "/merge/ready"}
 
 
 class App:
-    def __init__(self, gateway: Gateway, admin_key: str, config: ServerConfig) -> None:
-        self._gateway = gateway
-        self._admin_key = admin_key.encode()
-        self._max_body = config.max_body_mb << 20
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._directory = services.books.directory
         self._router = Router(APIS)
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -29,35 +27,39 @@ class App:
         key = headers.get("x-goog-api-key") or (url.raw_query_string and url.query.get("key"))
         suggested = gemini.CLIENT if key else openai_chat.CLIENT
         match = self._router.match(http.method, url.raw_path, suggested.name)
-        exchange = Exchange(http, self._gateway, match.client or suggested, self._max_body)
+        exchange = Exchange(http, self._services, match.client or suggested)
         try:
             if match.route is None:
                 return _unrouted(exchange, match)
-            self._authenticate(key or _other_key(http))
+            # In the admin API, `?key=` is also a filter, so a header comes first.
+            caller = self._directory.authenticate(_header_key(http) or key or url.query.get("access_token"))
+            exchange.tab = Tab(self._directory, caller, exchange.call)
+            if match.route.admin_only and not exchange.tab.is_admin:
+                raise GatewayError(Fault.FORBIDDEN, "Only the admin key may use this path")
             exchange.path_values = match.values
-            exchange.call.strict = headers.get("x-dragoman-strict", "").lower() in ("true", "1")
-            return await match.route.handler(exchange)
+            if strict := headers.get("x-dragoman-strict"):
+                exchange.call.strict = strict.lower() in ("true", "1")
+            response = await match.route.handler(exchange)
+            exchange.close_call()
         except GatewayError as error:
             return exchange.refuse(error)
         except Exception as error:  # noqa: BLE001 - the client gets an error in its dialect, never a traceback
             return exchange.refuse(internal_error(error))
-
-    def _authenticate(self, key: str | None) -> None:
-        if not key:
-            raise GatewayError(
-                Fault.NO_KEY, "No API key was sent. Send a Dragoman key as `Authorization: Bearer KEY`."
-            )
-        if not hmac.compare_digest(key.encode(errors="replace"), self._admin_key):
-            raise GatewayError(
-                Fault.UNAUTHENTICATED, "API key not valid. Please pass a key that this gateway made."
-            )
+        except asyncio.CancelledError:
+            exchange.call.error = exchange.call.error or abandoned()
+            exchange.close_failed_call()
+            raise
+        return response
 
 
-def _other_key(http: web.BaseRequest) -> str | None:
-    scheme, _, credentials = http.headers.get("Authorization", "").partition(" ")
+def _header_key(http: web.BaseRequest) -> str | None:
+    header = http.headers.get
+    if key := header("x-goog-api-key"):
+        return key
+    scheme, _, credentials = header("Authorization", "").partition(" ")
     if credentials and scheme.lower() == "bearer":
         return credentials.strip()
-    return http.headers.get("x-api-key") or http.headers.get("api-key") or http.query.get("access_token")
+    return header("x-api-key") or header("api-key")
 
 
 def _unrouted(exchange: Exchange, match: Match) -> web.Response:

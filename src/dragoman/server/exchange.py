@@ -1,42 +1,96 @@
 """One HTTP request and its reply, as the handlers see them."""
 
+import contextlib
 import math
 import re
-from collections.abc import Iterable
-from typing import Any
-from urllib.parse import quote
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
+from msgspec import Struct
 
+from dragoman.accounts.books import Books
+from dragoman.accounts.purses import dollars
+from dragoman.accounts.tab import Tab
 from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, malformed
 from dragoman.core.models import ModelCard
+from dragoman.core.requests import Attribution, BaseRequest
 from dragoman.dialects.common.sides import ClientSide
 from dragoman.dialects.common.wire import encode
 from dragoman.gateway.pipeline import Gateway
 
+R = TypeVar("R", bound=BaseRequest)
+
 JSON = "application/json"
 _MAX_REPORT_LENGTH = 3000  # Proxies refuse replies with more than 4 to 8 KB of headers.
 _HEADER_SAFE = "/:@[]*$+=~"
+_BUDGET_HEADERS = {
+    "key": ("X-Key-Limit-USD", "X-Key-Limit-Remaining-USD", "X-Key-Limit-Warning"),
+    "project": ("X-Project-Budget-Limit-USD", "X-Project-Budget-Remaining-USD", "X-Project-Budget-Warning"),
+    "gateway": ("X-Budget-Limit-USD", "X-Credit-Balance-USD", "X-Budget-Warning"),
+}
 _INDEX = re.compile(r"\[\d+]")
 
 
-class Exchange:
-    __slots__ = ("_max_body", "call", "client", "gateway", "http", "path_values")
+class Services(Struct, frozen=True):
+    gateway: Gateway
+    books: Books
+    max_body: int
 
-    def __init__(self, http: web.BaseRequest, gateway: Gateway, client: ClientSide, max_body: int) -> None:
+
+class Exchange:
+    __slots__ = ("_recorded", "books", "call", "client", "gateway", "http", "max_body", "path_values", "tab")
+
+    tab: Tab  # Set once the key has been checked.
+
+    def __init__(self, http: web.BaseRequest, services: Services, client: ClientSide) -> None:
         self.http = http
-        self.gateway = gateway
+        self.gateway = services.gateway
+        self.books = services.books
+        self.max_body = services.max_body
         self.client = client
         self.call = Call(client.name)
         self.path_values: dict[str, str] = {}
-        self._max_body = max_body
+        self._recorded = False
+
+    def open_call(self, operation: str, body: bytes, read: Callable[[bytes], R]) -> R:
+        """Reads a model call. From here on it ends in the ledger, whatever becomes of it."""
+        self.books.ledger.check_writable()
+        call, tab, header = self.call, self.tab, self.http.headers.get
+        call.operation = operation
+        try:
+            project = header("x-dragoman-project") or header("x-project-id")
+            customer, tags = header("x-dragoman-customer"), header("x-dragoman-tags")
+            if project or customer or tags:
+                tab.attribute(Attribution((), project, customer, _read_tags(tags or "")))
+            request = read(body)
+            if request.attribution:
+                tab.attribute(request.attribution)
+        finally:
+            if tab.stores_bodies:
+                call.bodies = {}
+                call.keep_body("request", body)
+        return request
+
+    def close_call(self) -> None:
+        """Raises if the ledger cannot be written; the reply must then not be completed."""
+        if self.call.operation and not self._recorded:
+            self._recorded = True
+            self.tab.release()
+            self.books.ledger.record(self.tab)
+
+    def close_failed_call(self) -> None:
+        with contextlib.suppress(GatewayError):  # The entry waits in memory, and no answer rests on it.
+            self.close_call()
 
     async def body(self) -> bytes:
         """Reads the body without keeping it, as `request.read()` would for as long as a stream lasts."""
         http = self.http
-        if (http.content_length or 0) > self._max_body:
+        if (http.content_length or 0) > self.max_body:
             raise self._too_large()
         if "Expect" in http.headers:
             await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -46,7 +100,7 @@ class Exchange:
             while not content.at_eof():
                 pieces.append(await content.readany())
                 size += len(pieces[-1])
-                if size > self._max_body:
+                if size > self.max_body:
                     raise self._too_large()
         except (HttpProcessingError, web.RequestPayloadError):
             raise malformed("", "its encoding is damaged or incomplete") from None
@@ -54,14 +108,14 @@ class Exchange:
 
     def _too_large(self) -> GatewayError:
         return GatewayError(
-            Fault.TOO_LARGE, f"The request body is larger than the limit of {self._max_body >> 20} MiB"
+            Fault.TOO_LARGE, f"The request body is larger than the limit of {self.max_body >> 20} MiB"
         )
 
     def model_cards(self) -> list[ModelCard]:
-        return self.gateway.catalog.cards
+        return self.gateway.cards_for(self.tab)
 
     def model_card(self, name: str) -> ModelCard:
-        return self.gateway.catalog.card(name)
+        return self.gateway.card_for(name, self.tab)
 
     def headers(self, content_type: str) -> dict[str, str]:
         call = self.call
@@ -75,6 +129,10 @@ class Exchange:
                     headers["x-dragoman-model"],
                     call.provider,
                 )
+        if call.operation and call.dialect == "merge":
+            headers.update(_budget_headers(self.tab))
+        if call.output_cap:
+            headers["x-dragoman-output-cap"] = str(call.output_cap)
         if call.losses.dropped:
             headers["x-dragoman-dropped"] = _report(call.losses.dropped)
         if call.losses.emulated:
@@ -82,6 +140,8 @@ class Exchange:
         return headers
 
     def respond(self, body: bytes, content_type: str = JSON) -> web.Response:
+        if self.call.bodies is not None:
+            self.call.keep_body("reply", body)
         return web.Response(body=body, headers=self.headers(content_type))
 
     def respond_json(self, document: Any) -> web.Response:
@@ -92,7 +152,29 @@ class Exchange:
         reply, headers = self.client.write_error(error), self.headers(JSON)
         if error.retry_after is not None:
             headers["Retry-After"] = str(math.ceil(error.retry_after))
-        return web.Response(status=reply.status, body=encode(reply.body), headers=headers)
+        body = encode(reply.body)
+        if self.call.bodies is not None:
+            self.call.keep_body("reply", body, anew=True)
+        self.close_failed_call()
+        return web.Response(status=reply.status, body=body, headers=headers)
+
+
+def _read_tags(header: str) -> tuple[tuple[str, str], ...]:
+    pairs = (item.partition("=") for item in header.split(",") if item.strip())
+    return tuple((unquote(name.strip()), unquote(value.strip())) for name, _, value in pairs)
+
+
+def _budget_headers(tab: Tab) -> dict[str, str]:
+    """Merge's names. Where a key or project has several budgets, the one with least left is shown."""
+    headers, now = {}, time.time()
+    purses = tab.purses
+    for purse in sorted(purses, key=lambda purse: -purse.left(now)) if len(purses) > 1 else purses:
+        if names := _BUDGET_HEADERS.get(purse.budget.scope):
+            amount, left = purse.budget.amount, max(purse.left(now), 0)
+            headers[names[0]], headers[names[1]] = dollars(amount)[1:], dollars(left)[1:]
+            if left * 5 <= amount:
+                headers[names[2]] = "approaching_limit" if left else "limit_reached"
+    return headers
 
 
 def _report(paths: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from dragoman.dialects.gemini import embeddings, models
 from dragoman.dialects.gemini.read_request import read_count_request, read_request
 from dragoman.dialects.gemini.write_reply import GeminiWriter, write_count
 from dragoman.server.exchange import Exchange
-from dragoman.server.generating import embed, generate
+from dragoman.server.generating import count, embed, generate
 from dragoman.server.routes import Api, Route
 
 
@@ -26,9 +26,8 @@ def _stream(exchange: Exchange) -> Awaitable[web.StreamResponse]:
     return generate(exchange, partial(read_request, model=exchange.path_values["model"], stream=True), writer)
 
 
-async def _count(exchange: Exchange) -> web.StreamResponse:
-    request = read_count_request(await exchange.body(), exchange.path_values["model"])
-    return exchange.respond(write_count(await exchange.gateway.count(request, exchange.call), exchange.call))
+def _count(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return count(exchange, partial(read_count_request, model=exchange.path_values["model"]), write_count)
 
 
 def _embed(exchange: Exchange) -> Awaitable[web.StreamResponse]:

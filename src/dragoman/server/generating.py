@@ -7,27 +7,36 @@ from collections.abc import Callable
 from aiohttp import web
 
 from dragoman.core.calls import Call
-from dragoman.core.errors import internal_error
+from dragoman.core.errors import GatewayError, internal_error
 from dragoman.core.events import Failure, Verbatim
 from dragoman.core.replies import Reply
 from dragoman.core.requests import EmbedRequest, Request
+from dragoman.core.usage import TokenCount
 from dragoman.dialects.common.sides import ReplyWriter
 from dragoman.gateway.generation import Generation
 from dragoman.server.exchange import Exchange
 
 
 async def embed(exchange: Exchange, read: Callable[[bytes], EmbedRequest]) -> web.StreamResponse:
-    request = read(await exchange.body())
-    reply = await exchange.gateway.embed(request, exchange.call)
+    request = exchange.open_call("embed", await exchange.body(), read)
+    reply = await exchange.gateway.embed(request, exchange.tab)
     return exchange.respond(exchange.client.write_embeddings(request, reply, exchange.call))
+
+
+async def count(
+    exchange: Exchange, read: Callable[[bytes], Request], write: Callable[[TokenCount, Call], bytes]
+) -> web.StreamResponse:
+    request = exchange.open_call("count", await exchange.body(), read)
+    return exchange.respond(write(await exchange.gateway.count(request, exchange.tab), exchange.call))
 
 
 async def generate(
     exchange: Exchange, read: Callable[[bytes], Request], make_writer: Callable[[Request, Call], ReplyWriter]
 ) -> web.StreamResponse:
-    request = read(await exchange.body())
-    writer, streaming = make_writer(request, exchange.call), request.stream
-    generation = await exchange.gateway.generate(request, exchange.call, writer.can_write)
+    request = exchange.open_call("generate", await exchange.body(), read)
+    writer = make_writer(request, exchange.call)
+    streaming = exchange.call.streamed = request.stream
+    generation = await exchange.gateway.generate(request, exchange.tab, writer.can_write)
     del request  # No failover can need it now, and a stream may last minutes.
     try:
         if streaming:
@@ -47,20 +56,29 @@ async def _stream(exchange: Exchange, generation: Generation, writer: ReplyWrite
     data, generation.opening = writer.stream(generation.opening), []
     headers = exchange.headers(writer.content_type)
     headers["Cache-Control"], headers["X-Accel-Buffering"] = "no-cache", "no"
-    response = web.StreamResponse(headers=headers)
+    response, call = web.StreamResponse(headers=headers), exchange.call
     try:
         output = await response.prepare(exchange.http)
         assert output is not None
         while not generation.done:
             if data:
+                if call.bodies is not None:
+                    call.keep_body("reply", data)
                 # This waits while the client is behind, and meanwhile nothing is read from the provider.
                 await output.write(data)
             data = writer.stream(await generation.read(writer.flush_in))
+        if call.bodies is not None:
+            call.keep_body("reply", data)
+        exchange.close_call()
     except ConnectionError:
+        generation.close()
+        exchange.close_failed_call()
         return response
     except Exception as error:  # noqa: BLE001 - the status has gone out, so only an event can say it failed
-        exchange.call.error = internal_error(error)
-        data = writer.stream([Failure(exchange.call.error)])
+        generation.close()
+        call.error = error if isinstance(error, GatewayError) else internal_error(error)
+        exchange.close_failed_call()
+        data = writer.stream([Failure(call.error)])
     with contextlib.suppress(ConnectionError):
         await response.write_eof(data)
     return response

@@ -8,6 +8,7 @@ from dragoman.dialects import merge
 from dragoman.dialects.merge import models
 from dragoman.dialects.merge.read_request import read_embed_request, read_request
 from dragoman.dialects.merge.write_reply import MergeWriter
+from dragoman.server import merge_customers, merge_usage
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import embed, generate
 from dragoman.server.routes import Api, Route
@@ -37,5 +38,7 @@ API = Api(
         Route("GET", "/models/{model+}", _models),
         Route("GET", "/vendors", _vendors),
         Route("GET", "/vendors/{vendor}", _vendors),
+        *merge_usage.ROUTES,
+        *merge_customers.ROUTES,
     ),
 )

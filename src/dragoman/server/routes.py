@@ -20,6 +20,7 @@ class Route(Struct, frozen=True):
     method: str
     path: str
     handler: Handler
+    admin_only: bool = False
 
 
 class Api(Struct, frozen=True):

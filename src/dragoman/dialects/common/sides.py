@@ -14,6 +14,7 @@ from dragoman.core.replies import Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
 from dragoman.core.usage import TokenCount
 from dragoman.dialects.common.reader import ReadOptions, ReplyReader
+from dragoman.dialects.common.wire import encode
 
 Document = dict[str, Any]
 
@@ -49,6 +50,12 @@ class Outgoing(Struct, gc=False):
 
     path: str
     document: Document
+    _encoded: bytes | None = None
+
+    def encoded(self) -> bytes:
+        if self._encoded is None:
+            self._encoded = encode(self.document)
+        return self._encoded
 
 
 class ProviderSide(Struct, frozen=True, kw_only=True):

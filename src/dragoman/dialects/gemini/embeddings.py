@@ -9,7 +9,7 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedInput, EmbedRequest
 from dragoman.dialects.common.openai_style import MAX_EMBEDDING_INPUTS
 from dragoman.dialects.common.sides import Document, Outgoing
-from dragoman.dialects.common.wire import decode, encode, extend, gather
+from dragoman.dialects.common.wire import decode, encode, gather
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.parts import is_plain_text, read_part, write_media
 from dragoman.dialects.gemini.usage import read_usage, write_modalities
@@ -26,16 +26,20 @@ _TASKS = (
     "FACT_VERIFICATION",
     "CODE_RETRIEVAL_QUERY",
 )
-_SINGLE = {"dimensions": "outputDimensionality", "task": "taskType", "input": "content"}
+_SINGLE = {
+    "dimensions": "outputDimensionality",
+    "task": "taskType",
+    "input": "content",
+    "truncate": "embedContentConfig.autoTruncate",
+}
 _BATCH = {name: f"requests[].{path}" for name, path in {**_SINGLE, "title": "title"}.items()}
+_SINGLE["usage"] = _BATCH["usage"] = "usageMetadata"
 
 
 def read_embed_request(body: bytes, model: str) -> EmbedRequest:
     item = read_body(body, wire.EmbedRequest)
     inputs = [_read_input(item, "")]
-    return EmbedRequest(
-        dialect=NAME, model=model, spelling=_SINGLE, inputs=inputs, single=True, truncate=_truncates(item)
-    )
+    return EmbedRequest(dialect=NAME, model=model, spelling=_SINGLE, inputs=inputs, single=True)
 
 
 def read_batch_embed_request(body: bytes, model: str) -> EmbedRequest:
@@ -50,13 +54,8 @@ def read_batch_embed_request(body: bytes, model: str) -> EmbedRequest:
         model=model,
         spelling=_BATCH,
         inputs=[_read_input(item, f"requests[{at}].") for at, item in enumerate(batch.requests)],
-        truncate=all(map(_truncates, batch.requests)),
         extras=gather(NAME, ((), batch)),
     )
-
-
-def _truncates(item: wire.EmbedRequest) -> bool:
-    return bool(item.embedContentConfig and item.embedContentConfig.autoTruncate)
 
 
 def _read_input(item: wire.EmbedRequest, prefix: str) -> EmbedInput:
@@ -70,8 +69,6 @@ def _read_input(item: wire.EmbedRequest, prefix: str) -> EmbedInput:
         content = [read_part(part, f"{prefix}content.parts[{at}]") for at, part in enumerate(parts)]
     config = item.embedContentConfig or wire.EmbedConfig()
     extras = gather(NAME, ((), item), (("embedContentConfig",), config))
-    if config.autoTruncate is not None:
-        extras = extend(extras, NAME, ("embedContentConfig", "autoTruncate"), config.autoTruncate)
     return EmbedInput(
         content,
         config.outputDimensionality or item.outputDimensionality or None,
@@ -79,6 +76,7 @@ def _read_input(item: wire.EmbedRequest, prefix: str) -> EmbedInput:
         config.title or item.title,
         extras,
         prefix.rstrip("."),
+        config.autoTruncate,
     )
 
 
@@ -111,6 +109,8 @@ def _write_input(item: EmbedInput, model: str, losses: Losses) -> Document:
     options = {"taskType": item.task, "title": item.title, "outputDimensionality": item.dimensions}
     written: Document = {"model": f"models/{model}", "content": {"parts": parts}}
     written.update({key: value for key, value in options.items() if value})
+    if item.truncate is not None:
+        written["embedContentConfig"] = {"autoTruncate": item.truncate}
     if item.extras:
         losses.carry(item.extras, NAME, written, item.path)
     return written

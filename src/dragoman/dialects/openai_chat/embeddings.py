@@ -32,6 +32,8 @@ def write_embed(request: EmbedRequest, model: str, profile: Profile, losses: Los
         "model": model,
         "input": [_write_input(item, request, losses) for item in request.inputs],
     }
+    if "truncation" not in profile.has and any(item.truncate for item in request.inputs):
+        losses.drop(request.path("truncate"))
     sizes = {item.dimensions for item in request.inputs}
     if len(sizes) == 1 and None not in sizes and "dimensions" in profile.has:
         document[profile.renames.get("dimensions", "dimensions")] = sizes.pop()

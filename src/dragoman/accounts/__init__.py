@@ -1,0 +1,1 @@
+"""Keys, projects, limits, budgets and the ledger."""

@@ -1,0 +1,102 @@
+"""A finished call, as the journal and the log keep it. Later versions must still read this."""
+
+import time
+
+from msgspec import Struct
+
+from dragoman.accounts.tab import Tab
+from dragoman.core.calls import MAX_BODY_BYTES, Attempt
+from dragoman.core.usage import Usage
+
+_MAX_PATHS = 200
+
+
+class Bodies(Struct, omit_defaults=True):
+    request: str = ""
+    provider_request: str = ""
+    reply: str = ""
+    truncated: bool = False
+
+
+class Summary(Struct, gc=False, omit_defaults=True):
+    """What the totals and the log's filters need."""
+
+    id: str
+    ended_at: float
+    key: str
+    project: str
+    model: str
+    status: int = 200
+    operation: str = "generate"
+    customer: str | None = None
+    tags: dict[str, str] = {}
+    usage: Usage | None = None
+    cost: int | None = None
+    estimated: bool = False
+    unpriced: bool = False
+    bodies: Bodies | None = None
+
+
+class Entry(Summary, gc=False, omit_defaults=True):
+    dialect: str = ""
+    requested_model: str = ""
+    route: str | None = None
+    streamed: bool = False
+    duration_ms: float = 0.0
+    first_output_ms: float | None = None
+    attempts: list[Attempt] = []
+    error_code: str | None = None
+    error: str | None = None
+    output_cap: int | None = None
+    dropped: list[str] = []
+    emulated: list[str] = []
+    reply_dropped: list[str] = []
+    reply_emulated: list[str] = []
+
+
+def entry_for(tab: Tab) -> Entry:
+    call = tab.call
+    entry = Entry(
+        call.id,
+        time.time(),
+        tab.key.id,
+        tab.project,
+        call.model,
+        200,
+        call.operation,
+        tab.customer,
+        tab.tags,
+        call.usage,
+        call.cost,
+        call.estimated,
+        call.unpriced,
+        None,
+        call.dialect,
+        call.requested_model,
+        call.route,
+        call.streamed,
+        call.elapsed_ms(),
+        call.first_output_ms,
+        call.attempts,
+        output_cap=call.output_cap,
+    )
+    if error := call.error:
+        entry.status, entry.error_code, entry.error = error.status, error.code, error.message
+    asked, answered = call.losses, call.reply_losses
+    if asked.dropped or asked.emulated or answered.dropped or answered.emulated:
+        entry.dropped, entry.emulated = _paths(asked.dropped), _paths(asked.emulated)
+        entry.reply_dropped, entry.reply_emulated = _paths(answered.dropped), _paths(answered.emulated)
+    if call.bodies is not None:
+        texts = {name: body[:MAX_BODY_BYTES].decode(errors="replace") for name, body in call.bodies.items()}
+        truncated = any(len(body) > MAX_BODY_BYTES for body in call.bodies.values())
+        entry.bodies = Bodies(**texts, truncated=truncated)
+    return entry
+
+
+def _paths(paths: dict[str, None]) -> list[str]:
+    listed = [path[:200] for path in paths]
+    return (
+        listed
+        if len(listed) <= _MAX_PATHS
+        else [*listed[:_MAX_PATHS], f"and {len(listed) - _MAX_PATHS} more"]
+    )

@@ -1,0 +1,119 @@
+"""Every finished call goes to the journal at once, and from there to the log and the totals."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from sqlalchemy import Connection
+
+from dragoman.accounts import log, totals
+from dragoman.accounts.entries import Summary, entry_for
+from dragoman.accounts.periods import DAY
+from dragoman.accounts.tab import Tab
+from dragoman.catalog.config import LogConfig
+from dragoman.store.database import Database, StoreError
+from dragoman.store.journal import Journal, Mark
+
+T = TypeVar("T")
+
+_FOLD_SECONDS = 0.5
+_PRUNE_SECONDS = 30
+_PRUNE_PAUSE_SECONDS = 0.05
+
+_logger = logging.getLogger("dragoman")
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Summary).decode
+
+
+class Ledger:
+    def __init__(self, folder: Path, database: Database, config: LogConfig) -> None:
+        self._database = database
+        self._config = config
+        self._journal = Journal(folder, database, _fold)
+        self._folded: Mark | None = None
+        self._problem = ""
+        # Raises while an earlier call is still unwritten, so that no more is spent off the books.
+        self.check_writable = self._journal.catch_up
+
+    def record(self, tab: Tab) -> None:
+        """Must succeed before the reply's last byte goes out."""
+        self._journal.append(_encode(entry_for(tab)) + b"\n")
+
+    def up_to_now(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
+        """Runs a transaction that sees every call recorded so far, and no later one."""
+        mark = self._journal.mark()
+
+        def job() -> T:
+            self._fold_until(mark)
+            return self._database.transact(work)
+
+        return self._database.in_turn(job)
+
+    async def flush(self) -> None:
+        if (mark := self._journal.mark()) != self._folded:
+            await self._database.in_turn(partial(self._fold_until, mark))
+
+    def _fold_until(self, mark: Mark) -> None:
+        if mark != self._folded:
+            self._journal.fold_until(mark)
+            self._folded = mark
+
+    async def report(self, query: Callable[[Connection], T]) -> T:
+        """Raises rather than show figures that are behind."""
+        await self.flush()
+        return await self._database.read(query)
+
+    async def keep_folding(self) -> None:
+        while True:
+            await asyncio.sleep(_FOLD_SECONDS)
+            try:
+                await self.flush()
+                self.check_writable()
+                self._problem = ""
+            except StoreError as error:
+                if error.message != self._problem:
+                    _logger.error("%s", error.message)
+                self._problem = error.message
+
+    async def keep_pruning(self) -> None:
+        while True:
+            more = False
+            with contextlib.suppress(StoreError):  # Folding reports it.
+                before = time.time() - self._config.days * DAY
+                more = await self._database.write(
+                    partial(log.prune, before=before, most_rows=self._config.max_rows)
+                )
+            await asyncio.sleep(_PRUNE_PAUSE_SECONDS if more else _PRUNE_SECONDS)
+
+    async def close(self) -> None:
+        with contextlib.suppress(StoreError):  # The next start folds what is left.
+            self.check_writable()
+            await self.flush()
+        self._journal.close()
+
+
+def _fold(connection: Connection, data: bytes) -> None:
+    lines = data.decode(errors="replace").split("\n")[:-1]
+    try:
+        entries = list(map(_decode, lines))
+    except msgspec.DecodeError:
+        lines = list(filter(_is_whole, lines))
+        entries = list(map(_decode, lines))
+    log.add_entries(connection, entries, lines)
+    totals.add_entries(connection, entries)
+
+
+def _is_whole(line: str) -> bool:
+    """A power cut can leave a block of zeros. The lines around it must still count."""
+    try:
+        _decode(line)
+    except msgspec.DecodeError:
+        _logger.error("Skipped a damaged line of %d bytes in the journal", len(line))
+        return False
+    return True

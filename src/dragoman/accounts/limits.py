@@ -1,0 +1,84 @@
+"""A key's limits on requests, tokens and calls at once."""
+
+from collections import deque
+
+from dragoman.accounts.records import Key
+from dragoman.core.errors import Fault, GatewayError, Quota
+
+_MINUTE = 60
+
+
+class Window:
+    """A count over the last minute, to the second."""
+
+    __slots__ = ("_seconds", "_total")
+
+    def __init__(self) -> None:
+        self._seconds: deque[list[int]] = deque()  # [second, count]
+        self._total = 0
+
+    def add(self, count: int, now: float) -> None:
+        seconds, second = self._seconds, int(now)
+        if seconds and seconds[-1][0] == second:
+            seconds[-1][1] += count
+        else:
+            self._expire(now)
+            seconds.append([second, count])
+        self._total += count
+
+    def take_back(self, count: int, added_at: float) -> None:
+        for entry in reversed(self._seconds):
+            if entry[0] == int(added_at):
+                entry[1] -= count
+                self._total -= count
+                return
+
+    def wait(self, count: int, limit: int, now: float) -> float:
+        """Seconds until the count fits; zero if it does now."""
+        if self._total + count <= limit:
+            return 0
+        self._expire(now)
+        excess, until = self._total + count - limit, now
+        for second, counted in self._seconds:
+            if excess <= 0:
+                break
+            excess, until = excess - counted, second + _MINUTE + 1
+        return min(until - now, _MINUTE)
+
+    def _expire(self, now: float) -> None:
+        while self._seconds and self._seconds[0][0] + _MINUTE + 1 <= now:
+            self._total -= self._seconds.popleft()[1]
+
+
+class Limiter:
+    """Times are from a monotonic clock."""
+
+    __slots__ = ("in_flight", "requests", "tokens")
+
+    def __init__(self) -> None:
+        self.requests = Window()
+        self.tokens = Window()
+        self.in_flight = 0
+
+    def enter(self, key: Key, now: float) -> None:
+        if key.max_concurrent and self.in_flight >= key.max_concurrent:
+            raise _exceeded("concurrent_requests", "requests at once", key.max_concurrent, 1)
+        if limit := key.requests_per_minute:
+            if wait := self.requests.wait(1, limit, now):
+                raise _exceeded("requests_per_minute", "requests a minute", limit, wait)
+            self.requests.add(1, now)
+        self.in_flight += 1
+
+    def take_tokens(self, estimate: int, limit: int, now: float) -> None:
+        if estimate > limit:
+            what = f"tokens a minute, and this prompt alone has about {estimate}"
+            raise _exceeded("tokens_per_minute", what, limit, None)
+        if wait := self.tokens.wait(estimate, limit, now):
+            raise _exceeded("tokens_per_minute", "tokens a minute", limit, wait)
+        self.tokens.add(estimate, now)
+
+
+def _exceeded(metric: str, what: str, limit: int, wait: float | None) -> GatewayError:
+    quota = Quota(metric, f"{metric.title().replace('_', '')}PerKey", limit)
+    message = f"This key is limited to {limit} {what}"
+    return GatewayError(Fault.RATE_LIMITED, message, retry_after=wait, quotas=[quota], final=True)

@@ -1,0 +1,144 @@
+"""One call's account: who is calling, what they may do, and what is held for them meanwhile."""
+
+import time
+from fnmatch import fnmatchcase
+
+from dragoman.accounts.directory import Directory, check_usable
+from dragoman.accounts.limits import Limiter
+from dragoman.accounts.purses import ASSUMED_OUTPUT_LIMIT, Demand, Holds, Purse, hold
+from dragoman.accounts.records import ADMIN, Key
+from dragoman.catalog.prices import Price
+from dragoman.core.calls import Call
+from dragoman.core.errors import Fault, GatewayError, invalid
+from dragoman.core.requests import Attribution
+
+MAX_LABEL = 128
+MAX_TAGS = 32
+
+
+class Tab:
+    """`admit` once; `reserve` and `settle` for each attempt; `release` at the end, whatever happened."""
+
+    __slots__ = ("_directory", "_holds", "_limiter", "_tokens", "call", "customer", "key", "project", "tags")
+
+    def __init__(self, directory: Directory, key: Key, call: Call) -> None:
+        self._directory = directory
+        self._limiter: Limiter | None = None
+        self._holds: Holds | None = None
+        self._tokens: tuple[int, float] | None = None
+        self.call = call
+        self.key = key
+        self.project = key.project
+        self.customer = key.customer
+        self.tags = key.tags
+
+    @property
+    def is_admin(self) -> bool:
+        return self.key.id == ADMIN
+
+    @property
+    def purses(self) -> tuple[Purse, ...]:
+        return self._directory.purses_over(self.key.id, self.project, self.customer)
+
+    @property
+    def stores_bodies(self) -> bool:
+        return self._directory.projects[self.project].store_bodies
+
+    def may_use(self, model: str) -> bool:
+        allowed = self.key.models
+        return allowed is None or any(fnmatchcase(model, pattern) for pattern in allowed)
+
+    def attribute(self, wanted: Attribution) -> None:
+        if wanted.project:
+            project = self._directory.find_project(wanted.project)
+            if not self.is_admin and (project is None or project.id != self.key.project):
+                raise _forbidden("project_id: this key belongs to another project")
+            if project is None or project.archived_at:
+                raise GatewayError(
+                    Fault.NOT_FOUND, "project_id: there is no such project", field="project_id"
+                )
+            self.project = project.id
+        if wanted.customer:
+            if self.key.customer not in (None, wanted.customer):
+                raise _forbidden("customer: this key belongs to another customer")
+            self.customer = check_label(wanted.customer, "customer")
+        if wanted.tags:
+            # The key's own tags win, or its holder could move their spend onto someone else's report.
+            self.tags = check_tags({**self.tags, **dict(wanted.tags), **self.key.tags})
+
+    def admit(self, user: str | None = None) -> None:
+        """`user` is the client's own name for its end user, which stands in for a customer."""
+        # The key may have changed while a slow body was arriving.
+        key = self.key = self._directory.keys.get(self.key.id, self.key)
+        check_usable(key)
+        if user and self.customer is None and len(user) <= MAX_LABEL and user.isprintable():
+            self.customer = user
+        if self.customer and (customer := self._directory.customers.get(self.customer)):
+            if not customer.active:
+                raise _forbidden("customer: this customer is switched off")
+            if customer.project not in (None, self.project) and not self.is_admin:
+                raise _forbidden("customer: this customer belongs to another project")
+        limiter = self._directory.limiters[key.id]
+        limiter.enter(key, time.monotonic())
+        self._limiter = limiter
+
+    def reserve(self, price: Price | None, demand: Demand) -> int | None:
+        """`price` has the model's highest rates. Returns a cap on each answer's tokens, if one is needed."""
+        if (limit := self.key.tokens_per_minute) and self._limiter:
+            now = time.monotonic()
+            self._limiter.take_tokens(demand.prompt, limit, now)
+            self._tokens = demand.prompt, now
+        hard = [purse for purse in self.purses if purse.budget.hard]
+        if not hard:
+            return None
+        bound = price and demand.cost(price, demand.most_prompt, demand.most_output or ASSUMED_OUTPUT_LIMIT)
+        if price is None or bound is None:
+            problem = (
+                f"{hard[0].title} is hard, and {self.call.model} has no known price; set one in the config"
+            )
+            raise GatewayError(Fault.FORBIDDEN, problem, code="price_unknown")
+        if not bound:
+            return None
+        self._holds, cap = hold(hard, price, demand, bound, time.time())
+        return cap
+
+    def settle(self, cost: int | None, tokens: int) -> None:
+        if self._holds:
+            for purse, amount in self._holds:
+                purse.held -= amount
+            self._holds = None
+        if self._tokens and self._limiter:
+            self._limiter.tokens.take_back(*self._tokens)
+            self._limiter.tokens.add(tokens, time.monotonic())
+            self._tokens = None
+        if cost:
+            now = time.time()
+            for purse in self.purses:
+                purse.charge(cost, now)
+
+    def release(self) -> None:
+        if self._holds or self._tokens:
+            self.settle(None, 0)
+        if self._limiter:
+            self._limiter.in_flight -= 1
+            self._limiter = None
+
+
+def _forbidden(message: str) -> GatewayError:
+    return GatewayError(Fault.FORBIDDEN, message, field=message.partition(":")[0])
+
+
+def check_label(text: str, field: str) -> str:
+    if len(text) > MAX_LABEL or not text.isprintable():
+        raise invalid(field, f"expected at most {MAX_LABEL} characters, all printable")
+    return text
+
+
+def check_tags(tags: dict[str, str]) -> dict[str, str]:
+    if len(tags) > MAX_TAGS:
+        raise invalid("tags", f"at most {MAX_TAGS} are allowed")
+    for name, value in tags.items():
+        if not check_label(name, "tags") or "=" in name:
+            raise invalid("tags", "a tag needs a name, with no `=` in it")
+        check_label(value, "tags")
+    return tags

@@ -1,0 +1,167 @@
+"""The tables as the latest migration leaves them.
+
+Times are seconds since 1970, and money is billionths of a dollar.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    text,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+# SQLite keeps rows in the order of their key only if its type is spelled INTEGER.
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+COUNTERS = (
+    "requests",
+    "errors",
+    "estimated_requests",
+    "unpriced_requests",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "cost",
+)
+
+
+def _required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _record(name: str, *columns: Column[Any]) -> Table:
+    return Table(
+        name, metadata, Column("id", Text, primary_key=True), _required("created_at", Double), *columns
+    )
+
+
+def _partial_index(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
+projects = _record(
+    "projects", _required("name"), _required("store_bodies", Boolean), Column("archived_at", Double)
+)
+
+customers = _record(
+    "customers",
+    _required("name"),
+    Column("origin_id", Text),
+    Column("project", Text),
+    _required("active", Boolean),
+    Column("deleted_at", Double),
+)
+
+keys = _record(
+    "keys",
+    _required("name"),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("prefix"),
+    _required("project"),
+    Column("customer", Text),
+    _required("tags", JSON),
+    Column("models", JSON),
+    Column("requests_per_minute", BigInteger),
+    Column("tokens_per_minute", BigInteger),
+    Column("max_concurrent", BigInteger),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
+)
+
+budgets = _record(
+    "budgets",
+    _required("scope"),
+    _required("subject"),
+    _required("amount", BigInteger),
+    _required("period"),
+    _required("hard", Boolean),
+    _required("alert_at", JSON),
+    Column("webhook_url", Text),
+    _required("alerts_sent", JSON),
+)
+
+# A row repeats as columns only what lists are filtered by. `entry` is the whole record, as JSON.
+requests = Table(
+    "requests",
+    metadata,
+    Column("seq", Serial, primary_key=True, autoincrement=False),
+    _required("id"),
+    _required("ended_at", Double),
+    _required("key"),
+    _required("project"),
+    Column("customer", Text),
+    _required("model"),
+    _required("status", Integer),
+    _required("entry"),
+    Index("requests_by_id", "id"),
+    Index("requests_by_key", "key", "seq"),
+    Index("requests_by_project", "project", "seq"),
+    Index("requests_by_model", "model", "seq"),
+    _partial_index("requests_by_customer", "customer IS NOT NULL", "customer", "seq"),
+    _partial_index("requests_failed", "status >= 400", "seq"),
+)
+
+request_tags = Table(
+    "request_tags",
+    metadata,
+    _required("seq", BigInteger),
+    _required("tag"),
+    PrimaryKeyConstraint("seq", "tag"),
+    Index("request_tags_by_tag", "tag", "seq"),
+)
+
+request_bodies = Table(
+    "request_bodies",
+    metadata,
+    Column("seq", Serial, primary_key=True, autoincrement=False),
+    _required("bodies"),
+)
+
+# Sums by day and by month. They are never pruned, and budgets read them, not the log.
+totals = Table(
+    "totals",
+    metadata,
+    _required("span"),
+    _required("scope"),
+    _required("start", BigInteger),
+    _required("subject"),
+    _required("project"),
+    _required("model"),
+    *(_required(name, BigInteger) for name in COUNTERS),
+    PrimaryKeyConstraint("span", "scope", "start", "subject", "project", "model"),
+    Index("totals_by_subject", "subject", "scope", "span", "start"),
+    Index("totals_by_project", "project", "scope", "span", "start"),
+    sqlite_with_rowid=False,
+)
+
+# How much of each journal file has been folded into the tables above.
+journals = Table(
+    "journals", metadata, Column("name", Text, primary_key=True), _required("folded", BigInteger)
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    _required("at", Double),
+    _required("actor"),
+    _required("action"),
+    _required("subject"),
+    _required("details", JSON),
+)
