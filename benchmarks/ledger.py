@@ -111,7 +111,9 @@ async def main(rows: int) -> int:
                     samples.append((time.perf_counter() - began) * 1000)
                 slowest = max(slowest, statistics.median(samples))
                 print(f"{statistics.median(samples):7.1f} ms (first {samples[0]:6.1f})  {query}")
-            for result in await time_workload(mock, [full, fresh], workloads.build_workloads(0)["small"], 5, 1.0):
+            for result in await time_workload(
+                mock, [full, fresh], workloads.build_workloads(0)["small"], 5, 1.0
+            ):
                 print(f"{result.microseconds():7.1f} µs for a small request, {result.gateway}")
     return int(slowest > _LIMIT_MS)
 

@@ -15,6 +15,7 @@ class Fault(Enum):
     MALFORMED = (400, "malformed_request")
     INVALID = (400, "invalid_request")
     UNSUPPORTED = (400, "unsupported_parameter")
+    STALE_SIGNATURE = (400, "invalid_signature")
     CONTEXT_OVERFLOW = (400, "context_length_exceeded")
     UNAUTHENTICATED = (401, "invalid_api_key")
     NO_KEY = (401, "missing_api_key")

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dragoman.core.errors import GatewayError
+from dragoman.core.hosted import Citation
 from dragoman.core.messages import Extras, Part
 from dragoman.core.usage import Usage
 
@@ -27,6 +28,8 @@ class Finish(Struct, frozen=True, gc=False):
     prompt_blocked: bool = False
     # Some tool call's arguments are not a JSON object.
     broken_call: bool = False
+    # The stop sequence that ended it, where that is known.
+    stop_sequence: str | None = None
 
 
 class TokenLogprob(Struct, gc=False):
@@ -69,6 +72,13 @@ class Logprobs(Struct, gc=False):
     tokens: list[TokenLogprob]
 
 
+class Cite(Struct, gc=False):
+    """Comes after the text that it is about, and if the provider allows, before that part's end."""
+
+    candidate: int
+    citation: Citation
+
+
 class CandidateEnd(Struct, gc=False):
     candidate: int
     finish: Finish
@@ -90,4 +100,4 @@ class Verbatim(Struct, gc=False):
     payload: bytes
 
 
-Event = Start | PartStart | Delta | PartEnd | Logprobs | CandidateEnd | End | Failure | Verbatim
+Event = Start | PartStart | Delta | PartEnd | Logprobs | Cite | CandidateEnd | End | Failure | Verbatim

@@ -5,6 +5,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from dragoman.core.hosted import Step
+
 Role = Literal["system", "developer", "user", "assistant"]
 FieldPath = tuple[str, ...]
 # A request's long text may stay the JSON string that it came as: most of an agent's traffic is then
@@ -25,6 +27,11 @@ class Extras(Struct, gc=False):
     fields: dict[FieldPath, Any]
     # Those among them that a request must not go ahead without.
     essential: tuple[FieldPath, ...] = ()
+
+    def split_cache_mark(self) -> "tuple[Any, Extras]":
+        """Anthropic's `cache_control`, which other dialects borrow, and all the rest."""
+        rest = dict(self.fields)
+        return rest.pop(("cache_control",), None), Extras(self.dialect, rest, self.essential)
 
 
 class Signature(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
@@ -104,11 +111,14 @@ class ToolResult(BasePart):
 
 
 class Opaque(BasePart):
-    """Replayed to its own dialect; no other can take it."""
+    """Replayed to its own dialect; no other can take it, unless it is a hosted tool's work."""
 
-    dialect: str
+    dialect: str  # Empty for a step that no provider can take back in this form.
     label: str
     body: dict[str, Any]
+    hosted: bool = False
+    # What the work was, for other dialects. Where a use and its result are two parts, one of them has it.
+    step: Step | None = None
 
 
 Part = Text | Thinking | Media | ToolCall | ToolResult | Opaque

@@ -17,6 +17,8 @@ Feature = Literal[
     "image_url",
     "file_url",
     "developer_role",
+    "late_system",
+    "prefill",
     # Tools
     "tools",
     "tool_choice",
@@ -49,6 +51,7 @@ Feature = Literal[
     "frequency_penalty",
     "reasoning",
     "service_tier",
+    "cache_control",
     "user",
     # Protocol
     "stream_options",
@@ -85,6 +88,12 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The message field in which earlier reasoning goes back, if it can.
     reasoning_field: Literal["", "reasoning", "reasoning_content", "either"] = ""
     unsigned_call_placeholder: str = ""
+    # While it thinks, it takes no forced tool, and a tool loop's last turn must open with signed thinking.
+    signed_thinking_rules: bool = False
+    # A thinking budget must be below the output limit.
+    budget_within_output: bool = False
+    # It has no output schemas, but follows a tool's, so the answer is asked for as a call.
+    schema_by_tool: bool = False
     call_id_pattern: str = ""
     tool_name_pattern: str = ""
     pdf_block: Literal["file", "document_url"] = "file"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dragoman.core.events import (
     CandidateEnd,
+    Cite,
     Delta,
     End,
     Event,
@@ -17,6 +18,7 @@ from dragoman.core.events import (
     Start,
     TokenLogprob,
 )
+from dragoman.core.hosted import Citation
 from dragoman.core.messages import Extras, Part, Text, Thinking
 from dragoman.core.usage import Usage
 
@@ -27,6 +29,7 @@ class Candidate(Struct, gc=False):
     finish: Finish | None = None
     logprobs: list[TokenLogprob] = []
     extras: Extras | None = None
+    citations: list[Citation] = []
 
 
 class Reply:
@@ -65,6 +68,8 @@ class Reply:
                 self.usage, self.extras = event.usage, event.extras
             elif type(event) is Logprobs:
                 self._candidate(event.candidate).logprobs.extend(event.tokens)
+            elif type(event) is Cite:
+                self._candidate(event.candidate).citations.append(event.citation)
 
     @property
     def candidates(self) -> list[Candidate]:

@@ -129,6 +129,8 @@ class Request(BaseRequest, kw_only=True):
     stream: bool = False
     # The client wants the optional part of a reply: stream usage, or routing metadata.
     wants_report: bool = False
+    # The client's headers that switch features on, for a provider of its own dialect.
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class EmbedInput(Struct, gc=False):

@@ -5,7 +5,13 @@ from typing import Any
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import Fault, GatewayError
 
-_CLIENTS_OWN = (Fault.MALFORMED, Fault.INVALID, Fault.CONTEXT_OVERFLOW, Fault.TOO_LARGE)
+_CLIENTS_OWN = (
+    Fault.MALFORMED,
+    Fault.INVALID,
+    Fault.STALE_SIGNATURE,
+    Fault.CONTEXT_OVERFLOW,
+    Fault.TOO_LARGE,
+)
 # Shorter values, such as `EMPTY`, are placeholders that would match ordinary words.
 _SHORTEST_SECRET = 6
 

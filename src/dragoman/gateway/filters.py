@@ -5,7 +5,7 @@ from typing import Protocol
 import msgspec
 from msgspec import Raw
 
-from dragoman.core.events import CandidateEnd, Delta, Event, Finish, Logprobs, PartEnd, PartStart
+from dragoman.core.events import CandidateEnd, Cite, Delta, Event, Finish, Logprobs, PartEnd, PartStart
 from dragoman.core.messages import Text
 
 
@@ -27,12 +27,15 @@ class StopAt:
     def __init__(self, sequences: tuple[str, ...]) -> None:
         self._sequences = sequences
         self._held: dict[int, str] = {}
-        self._stopped: set[int] = set()
+        self._stopped: dict[int, str] = {}
 
     def __call__(self, events: list[Event]) -> list[Event]:
         passed: list[Event] = []
         for event in events:
-            if isinstance(event, PartStart | Delta | PartEnd | Logprobs) and event.candidate in self._stopped:
+            if (
+                isinstance(event, PartStart | Delta | PartEnd | Logprobs | Cite)
+                and event.candidate in self._stopped
+            ):
                 continue
             if type(event) is Delta and event.kind == "text":
                 passed += self._scan(event.candidate, self._held.pop(event.candidate, "") + event.text)
@@ -40,7 +43,9 @@ class StopAt:
             if type(event) is PartEnd and (held := self._held.pop(event.candidate, "")):
                 passed.append(Delta(event.candidate, "text", held))
             if type(event) is CandidateEnd and event.candidate in self._stopped:
-                event = CandidateEnd(event.candidate, Finish("stop"))
+                event = CandidateEnd(
+                    event.candidate, Finish("stop", stop_sequence=self._stopped[event.candidate])
+                )
             passed.append(event)
         return passed
 
@@ -50,7 +55,7 @@ class StopAt:
         keep = min(found)[1] if found else min(_unfinished_from(text, stop) for stop in self._sequences)
         events: list[Event] = [Delta(candidate, "text", text[:keep])] if keep else []
         if found:
-            self._stopped.add(candidate)
+            self._stopped[candidate] = text[keep : min(found)[0]]
             return [*events, PartEnd(candidate, Text(""))]
         self._held[candidate] = text[keep:]
         return events

@@ -34,10 +34,14 @@ class Remote:
         headers.update(self._provider.config.headers)
         return headers
 
-    def _make_address(self, base_url: str, api_key: str | None, path: str) -> Address:
+    def _make_address(
+        self, base_url: str, api_key: str | None, path: str, extra: tuple[tuple[str, str], ...]
+    ) -> Address:
         url = URL(str(URL(base_url)).rstrip("/") + path, encoded=True)
         config = self._provider.config
-        return Address(url, self.headers(api_key), config.connect_timeout, config.timeout)
+        headers = self.headers(api_key)
+        headers.update(extra)
+        return Address(url, headers, config.connect_timeout, config.timeout)
 
     def send(self, target: Target, outgoing: Outgoing) -> Awaitable[Body]:
         return self.post(self._provider.base_url, self._provider.api_key, outgoing)
@@ -45,7 +49,7 @@ class Remote:
     async def post(self, base_url: str, api_key: str | None, outgoing: Outgoing) -> Body:
         try:
             return await self._transport.post(
-                self._address(base_url, api_key, outgoing.path), outgoing.encoded()
+                self._address(base_url, api_key, outgoing.path, outgoing.headers), outgoing.encoded()
             )
         except Refusal as refusal:
             error = self.side.read_error(refusal.status, refusal.body)

@@ -31,11 +31,19 @@ def _count(exchange: Exchange) -> Awaitable[web.StreamResponse]:
 
 
 def _embed(exchange: Exchange) -> Awaitable[web.StreamResponse]:
-    return embed(exchange, partial(embeddings.read_embed_request, model=exchange.path_values["model"]))
+    return embed(
+        exchange,
+        partial(embeddings.read_embed_request, model=exchange.path_values["model"]),
+        embeddings.write_embeddings,
+    )
 
 
 def _embed_batch(exchange: Exchange) -> Awaitable[web.StreamResponse]:
-    return embed(exchange, partial(embeddings.read_batch_embed_request, model=exchange.path_values["model"]))
+    return embed(
+        exchange,
+        partial(embeddings.read_batch_embed_request, model=exchange.path_values["model"]),
+        embeddings.write_embeddings,
+    )
 
 
 async def _list_models(exchange: Exchange) -> web.StreamResponse:

@@ -9,7 +9,7 @@ from aiohttp import web
 from dragoman.core.calls import Call
 from dragoman.core.errors import GatewayError, internal_error
 from dragoman.core.events import Failure, Verbatim
-from dragoman.core.replies import Reply
+from dragoman.core.replies import Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
 from dragoman.core.usage import TokenCount
 from dragoman.dialects.common.sides import ReplyWriter
@@ -17,10 +17,14 @@ from dragoman.gateway.generation import Generation
 from dragoman.server.exchange import Exchange
 
 
-async def embed(exchange: Exchange, read: Callable[[bytes], EmbedRequest]) -> web.StreamResponse:
+async def embed(
+    exchange: Exchange,
+    read: Callable[[bytes], EmbedRequest],
+    write: Callable[[EmbedRequest, Embeddings, Call], bytes],
+) -> web.StreamResponse:
     request = exchange.open_call("embed", await exchange.body(), read)
     reply = await exchange.gateway.embed(request, exchange.tab)
-    return exchange.respond(exchange.client.write_embeddings(request, reply, exchange.call))
+    return exchange.respond(write(request, reply, exchange.call))
 
 
 async def count(

@@ -7,7 +7,7 @@ from aiohttp import web
 from dragoman.dialects import merge
 from dragoman.dialects.merge import models
 from dragoman.dialects.merge.read_request import read_embed_request, read_request
-from dragoman.dialects.merge.write_reply import MergeWriter
+from dragoman.dialects.merge.write_reply import MergeWriter, write_embeddings
 from dragoman.server import merge_customers, merge_usage
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import embed, generate
@@ -33,7 +33,7 @@ API = Api(
     "/merge/v1",
     (
         Route("POST", "/responses", partial(generate, read=read_request, make_writer=MergeWriter)),
-        Route("POST", "/embeddings", partial(embed, read=read_embed_request)),
+        Route("POST", "/embeddings", partial(embed, read=read_embed_request, write=write_embeddings)),
         Route("GET", "/models", _models),
         Route("GET", "/models/{model+}", _models),
         Route("GET", "/vendors", _vendors),

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from dragoman.dialects import openai_chat
 from dragoman.dialects.openai_chat import models
-from dragoman.dialects.openai_chat.embeddings import read_embed_request
+from dragoman.dialects.openai_chat.embeddings import read_embed_request, write_embeddings
 from dragoman.dialects.openai_chat.read_request import read_request
 from dragoman.dialects.openai_chat.write_reply import ChatWriter
 from dragoman.server.exchange import Exchange
@@ -27,7 +27,7 @@ API = Api(
     "(?:/openai)?/v1",
     (
         Route("POST", "/chat/completions", partial(generate, read=read_request, make_writer=ChatWriter)),
-        Route("POST", "/embeddings", partial(embed, read=read_embed_request)),
+        Route("POST", "/embeddings", partial(embed, read=read_embed_request, write=write_embeddings)),
         Route("GET", "/models", _list_models),
         Route("GET", "/models/{model+}", _get_model),
     ),

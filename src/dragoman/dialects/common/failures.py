@@ -20,6 +20,11 @@ _FAULTS = {
     504: Fault.TIMEOUT,
     529: Fault.UNAVAILABLE,
 }
+_STALE_SIGNATURE = re.compile(
+    r"invalid_encrypted_content|encrypted content .* could not be|Invalid `?(signature|data)`? in `?\w*thinking"
+    r"|(Corrupted|Invalid) thought signature|thought signature is not valid",
+    re.IGNORECASE,
+)
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input is too long|maximum prompt length"
     r"|exceeds the maximum number of tokens|reduce the length of the messages",
@@ -58,6 +63,8 @@ def classify(status: int, details: dict[str, Any], dialect: str) -> GatewayError
     fault = _FAULTS.get(status) or (Fault.INVALID if 400 <= status < 500 else Fault.BAD_UPSTREAM)
     if fault in (Fault.INVALID, Fault.TOO_LARGE) and _OVERFLOW.search(f"{code} {message}"):
         return GatewayError(Fault.CONTEXT_OVERFLOW, message, native={dialect: details})
+    if fault is Fault.INVALID and _STALE_SIGNATURE.search(f"{code} {message}"):
+        fault = Fault.STALE_SIGNATURE
     keep_status = fault is Fault.INVALID or status == 500
     return GatewayError(
         fault, message, status=status if keep_status else None, code=code, native={dialect: details}

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping, MutableSequence
+from collections.abc import Callable, Mapping, MutableSequence
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from dragoman.core.errors import Fault, GatewayError, bad_upstream
 from dragoman.core.events import (
     CandidateEnd,
+    Cite,
     Delta,
     End,
     Event,
@@ -20,14 +22,22 @@ from dragoman.core.events import (
     Start,
     Verbatim,
 )
+from dragoman.core.hosted import Citation, Source, Step
 from dragoman.core.losses import Losses
-from dragoman.core.messages import Extras, Part, Signature, Text, Thinking, ToolCall, decoded
+from dragoman.core.messages import Extras, Opaque, Part, Signature, Text, Thinking, ToolCall, decoded
 from dragoman.core.requests import MAX_CANDIDATES
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.sse import SSEDecoder
 from dragoman.dialects.common.wire import NotJSON, as_object
 
 CUT_OFF = "ended its reply before finishing it"
+
+
+class Framing(Protocol):
+    def feed(self, chunk: bytes) -> list[bytes]: ...
+
+    def close(self) -> bytes:
+        """Whatever follows the last whole frame."""
 
 
 class ReadOptions(Struct, gc=False):
@@ -44,7 +54,19 @@ class ReadOptions(Struct, gc=False):
 class Track:
     """One candidate's progress. It keeps one part open at a time."""
 
-    __slots__ = ("broken_call", "called", "events", "extras", "finish", "index", "open", "pieces", "size")
+    __slots__ = (
+        "answer",
+        "broken_call",
+        "called",
+        "events",
+        "extras",
+        "finish",
+        "index",
+        "open",
+        "pieces",
+        "size",
+        "steps",
+    )
 
     def __init__(self, index: int, events: MutableSequence[Event]) -> None:
         self.index = index
@@ -52,6 +74,8 @@ class Track:
         self.open: Part | None = None
         self.pieces: list[str] = []
         self.size = 0
+        self.answer = bytearray()  # All answer text so far, which citations point into.
+        self.steps: list[Thinking | ToolCall] = []  # Finished ones, for clients that will not echo them.
         self.called = False
         self.broken_call = False
         self.finish: Finish | None = None
@@ -69,6 +93,7 @@ class Track:
         if type(self.open) is not Text:
             self.start(Text(""))
         self.size += len(text)
+        self.answer += text.encode()
         self.events.append(Delta(self.index, "text", text))
 
     def thinking(self, text: str) -> None:
@@ -104,6 +129,23 @@ class Track:
                 self.arguments(arguments)
         self.close()
 
+    def step(self, step: Step) -> None:
+        """A hosted tool's work that is not a part of its own in the provider's dialect."""
+        self.whole(Opaque("", step.kind, {}, hosted=True, step=step))
+
+    def cite_bytes(self, source: Source, start: int, end: int) -> None:
+        """Offsets that fall outside the answer or inside a character are moved back."""
+        before = self.answer[: max(start, 0)].decode(errors="ignore")
+        first = len(before.encode())
+        text = self.answer[first : max(end, first)].decode(errors="ignore")
+        span = (len(before), len(before) + len(text), first, first + len(text.encode()))
+        self.events.append(Cite(self.index, Citation(source, text, *span)))
+
+    def cite(self, source: Source, start: int, end: int, origin: int = 0) -> None:
+        """In characters, counted from `origin`, which is an earlier length of `answer`."""
+        rest = self.answer[origin:].decode()
+        self.cite_bytes(source, *(origin + len(rest[: max(at, 0)].encode()) for at in (start, end)))
+
     def close(self) -> None:
         part = self.open
         if part is None:
@@ -113,8 +155,10 @@ class Track:
                 self.arguments("{}")
             part.arguments = "".join(self.pieces)
             self.broken_call = self.broken_call or as_object(part.arguments) is None
+            self.steps.append(part)
         elif type(part) is Thinking:
             part.text = "".join(self.pieces)
+            self.steps.append(part)
         self.pieces.clear()
         self.open = None
         self.events.append(PartEnd(self.index, part))
@@ -124,6 +168,7 @@ class ReplyReader(ABC):
     """Bytes in, events out. The last event is `End` or `Failure`, and then `done` is true."""
 
     dialect: str
+    framing: Callable[[], Framing] = SSEDecoder
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
@@ -136,7 +181,7 @@ class ReplyReader(ABC):
         self._events: list[Event] = []
         # A relayed reply's parts are followed for its size and its finish, but their events go nowhere.
         self._part_events: MutableSequence[Event] = deque(maxlen=0) if options.relay else self._events
-        self._framing = SSEDecoder()
+        self._framing = type(self).framing()
 
     @abstractmethod
     def read_frame(self, payload: bytes) -> bytes | None:

@@ -1,14 +1,13 @@
 """The two sides that a dialect can fill: facing clients, and facing providers."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from msgspec import Struct
 
-from dragoman.core.calls import Call
 from dragoman.core.errors import GatewayError
 from dragoman.core.events import Event, Finish
-from dragoman.core.losses import Losses
+from dragoman.core.losses import Losses, unsupported
 from dragoman.core.profiles import Profile
 from dragoman.core.replies import Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
@@ -42,7 +41,6 @@ class ErrorReply(Struct):
 class ClientSide(Struct, frozen=True, kw_only=True):
     name: str
     write_error: Callable[[GatewayError], ErrorReply]
-    write_embeddings: Callable[[EmbedRequest, Embeddings, Call], bytes]
 
 
 class Outgoing(Struct, gc=False):
@@ -50,12 +48,17 @@ class Outgoing(Struct, gc=False):
 
     path: str
     document: Document
+    headers: tuple[tuple[str, str], ...] = ()
     _encoded: bytes | None = None
 
     def encoded(self) -> bytes:
         if self._encoded is None:
             self._encoded = encode(self.document)
         return self._encoded
+
+
+def _cannot_embed(*_: object) -> NoReturn:
+    raise unsupported("model", "embeddings")
 
 
 class ProviderSide(Struct, frozen=True, kw_only=True):
@@ -66,5 +69,5 @@ class ProviderSide(Struct, frozen=True, kw_only=True):
     read_error: Callable[[int, bytes], GatewayError]
     write_count: Callable[[Request, str, Profile, Losses], Outgoing]
     read_count: Callable[[bytes], TokenCount]
-    write_embed: Callable[[EmbedRequest, str, Profile, Losses], Outgoing]
-    read_embeddings: Callable[[bytes], Embeddings]
+    write_embed: Callable[[EmbedRequest, str, Profile, Losses], Outgoing] = _cannot_embed
+    read_embeddings: Callable[[bytes], Embeddings] = _cannot_embed

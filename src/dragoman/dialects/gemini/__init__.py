@@ -4,7 +4,7 @@ from dragoman.dialects.common.sides import ClientSide, ProviderSide
 from dragoman.dialects.gemini import embeddings, errors, read_reply, write_request
 from dragoman.dialects.gemini.wire import NAME
 
-CLIENT = ClientSide(name=NAME, write_error=errors.write_error, write_embeddings=embeddings.write_embeddings)
+CLIENT = ClientSide(name=NAME, write_error=errors.write_error)
 
 PROVIDER = ProviderSide(
     name=NAME,

@@ -4,7 +4,7 @@ from dragoman.dialects.common.sides import ClientSide, ProviderSide
 from dragoman.dialects.openai_chat import embeddings, errors, read_reply, write_request
 from dragoman.dialects.openai_chat.wire import NAME
 
-CLIENT = ClientSide(name=NAME, write_error=errors.write_error, write_embeddings=embeddings.write_embeddings)
+CLIENT = ClientSide(name=NAME, write_error=errors.write_error)
 
 PROVIDER = ProviderSide(
     name=NAME,

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from dragoman.core.calls import Call
 from dragoman.core.events import (
     CandidateEnd,
+    Cite,
     Delta,
     End,
     Event,
@@ -138,7 +139,7 @@ class ChatWriter:
         return data_events(chunks)
 
     def _candidate_event(self, event: Event) -> list[bytes]:
-        assert isinstance(event, PartStart | PartEnd | Logprobs | CandidateEnd)
+        assert isinstance(event, PartStart | PartEnd | Logprobs | Cite | CandidateEnd)
         chunks, index = [], event.candidate
         if index not in self._progress:
             self._progress[index] = _Progress()
