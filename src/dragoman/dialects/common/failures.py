@@ -21,7 +21,8 @@ _FAULTS = {
     529: Fault.UNAVAILABLE,
 }
 _STALE_SIGNATURE = re.compile(
-    r"invalid_encrypted_content|encrypted content .* could not be|Invalid `?(signature|data)`? in `?\w*thinking"
+    r"invalid_encrypted_content|encrypted content .* could not be"
+    r"|Invalid `?(signature|data)`? in `?\w*thinking"
     r"|(Corrupted|Invalid) thought signature|thought signature is not valid",
     re.IGNORECASE,
 )
