@@ -128,7 +128,8 @@ class Catalog:
         provider, _, model = name.partition("/")
         return name in self._models if provider == LOCAL else provider in self.providers and bool(model)
 
-    def _resolve(self, name: str) -> Route:
+    def _resolve(self, name: str, dialect: str | None = None) -> Route:
+        """A provider that speaks several dialects is given the client's own, where it has that."""
         if len(name) > MAX_MODEL_NAME or not name.isprintable():
             raise GatewayError(Fault.UNKNOWN_MODEL, f"No model is named {name[:80]!r}", field="model")
         route = name if name in self._routes else None
@@ -136,11 +137,11 @@ class Catalog:
             patterns = [pattern for pattern in self._routes if fnmatchcase(name, pattern)]
             route = max(patterns, key=len, default=None)
         if route is not None:
-            return Route(route, tuple(map(self.target, self._routes[route])))
+            return Route(route, tuple(self.target(member, dialect) for member in self._routes[route]))
         found = self._providers_of(name)
         if len(found) != 1:
             raise GatewayError(Fault.UNKNOWN_MODEL, self._unknown(name, found), field="model")
-        return Route(None, (self.target(found[0]),))
+        return Route(None, (self.target(found[0], dialect),))
 
     def _unknown(self, name: str, found: list[str]) -> str:
         if found:
@@ -157,9 +158,10 @@ class Catalog:
         hint = f"Did you mean {', '.join(close)}?" if close else "The model list shows what is available."
         return f"No model is named {name!r}. {hint}"
 
-    def _target(self, name: str) -> Target:
+    def _target(self, name: str, dialect: str | None = None) -> Target:
         provider_name, _, model = name.partition("/")
         provider, config = self.providers[provider_name], self._models.get(name, ModelConfig())
+        provider = provider.speaking(presets().only_dialect(provider.preset_name, model) or dialect)
         listing = find_listing(provider.preset.prices, model)
         limits = {
             "context_window": config.context_window or (listing and listing.context_window),

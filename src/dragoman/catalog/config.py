@@ -42,6 +42,7 @@ class AlertsConfig(Struct, frozen=True):
 class ProviderConfig(Struct, frozen=True):
     preset: str | None = None
     dialect: str | None = None
+    also_speaks: tuple[str, ...] | None = None
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[str, str] = {}

@@ -25,13 +25,16 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True):
     model_prefix: str = ""
     limits_url: str | None = None
     profile: Layer = {}
+    # Further dialects at the same address, each with what differs from `profile` there.
+    also_speaks: dict[str, Layer] = {}
 
 
 class Family(Struct, frozen=True, forbid_unknown_fields=True):
     models: tuple[str, ...]
-    profile: Layer
+    profile: Layer = {}
     dialect: str | None = None
     provider: str | None = None
+    only_in: str | None = None  # The one dialect in which the provider serves these models.
 
 
 class Presets(Struct, frozen=True, forbid_unknown_fields=True):
@@ -40,13 +43,19 @@ class Presets(Struct, frozen=True, forbid_unknown_fields=True):
     families: tuple[Family, ...]
 
     def layers(self, dialect: str, preset: str | None, model: str) -> list[Layer]:
-        layers = [self.dialects[dialect], self.providers[preset].profile if preset else {}]
+        layers = [self.dialects[dialect]]
+        if preset:
+            layers += [self.providers[preset].profile, self.providers[preset].also_speaks.get(dialect, {})]
         return layers + [
             family.profile
             for family in self.families
             if (family.dialect == dialect or (preset and family.provider == preset))
             and matches(model, family.models)
         ]
+
+    def only_dialect(self, preset: str | None, model: str) -> str | None:
+        bound = (each for each in self.families if each.only_in and each.provider == preset)
+        return next((family.only_in for family in bound if matches(model, family.models)), None)
 
 
 @cache

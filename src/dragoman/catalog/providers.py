@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dragoman.catalog.config import Config, ConfigError, ProviderConfig, nearest, setting
 from dragoman.catalog.presets import Preset, presets
@@ -26,6 +27,21 @@ class Provider(Struct, frozen=True):
     @property
     def dialect(self) -> str:
         return self.preset.dialect
+
+    @property
+    def dialects(self) -> tuple[str, ...]:
+        """All that it may be spoken to in. A proxy at another address may have only the usual one."""
+        preset, config = self.preset, self.config
+        if config.also_speaks is not None:
+            return (self.dialect, *config.also_speaks)
+        moved = preset.base_url and self.base_url != preset.base_url
+        return (self.dialect,) if moved or config.dialect else (self.dialect, *preset.also_speaks)
+
+    def speaking(self, dialect: str | None) -> "Provider":
+        """Itself in that dialect, if it has it."""
+        if dialect not in self.dialects[1:]:
+            return self
+        return replace(self, preset=replace(self.preset, dialect=dialect))
 
     def __repr__(self) -> str:
         return f"Provider({self.name!r})"  # Keeps the key out of logs.
@@ -50,7 +66,7 @@ def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str])
     path = setting("providers", name)
     if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
         raise ConfigError(f"{path}: a provider's name may hold only letters, digits, `_`, `.` and `-`")
-    if name == LOCAL and (config.base_url or config.dialect or config.preset):
+    if name == LOCAL and (config.base_url or config.dialect or config.preset or config.also_speaks):
         raise ConfigError(f"{path}: this name belongs to the embedded engine; choose another")
     preset_name, preset = _preset(name, config, path)
     base_url = (config.base_url or preset.base_url).rstrip("/")
@@ -73,12 +89,15 @@ def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str])
 def _preset(name: str, config: ProviderConfig, path: str) -> tuple[str | None, Preset]:
     known = presets()
     dialect = config.dialect and config.dialect.lower()
-    if dialect and dialect not in known.dialects:
-        raise ConfigError(f"{path}.dialect: unknown dialect {dialect!r}; {nearest(dialect, known.dialects)}")
+    for field, each in (("dialect", dialect), *(("also_speaks", each) for each in config.also_speaks or ())):
+        if each is not None and each not in known.dialects:
+            raise ConfigError(f"{path}.{field}: unknown dialect {each!r}; {nearest(each, known.dialects)}")
     preset_name = (config.preset or name).lower()
     preset = known.providers.get(preset_name) if preset_name != LOCAL or name == LOCAL else None
     if preset and dialect in (None, preset.dialect):
         return preset_name, preset
+    if preset and dialect in preset.also_speaks:
+        return preset_name, replace(preset, dialect=dialect)
     if config.preset and preset:
         raise ConfigError(f"{path}.dialect: the preset {preset_name} speaks {preset.dialect}")
     if config.preset:

@@ -40,7 +40,11 @@ class Gateway:
     def __init__(self, catalog: Catalog, models_dir: Path) -> None:
         self.catalog = catalog
         self._transport = Transport()
-        self._remotes = {name: self._remote(each, models_dir) for name, each in catalog.providers.items()}
+        self._remotes = {
+            (name, dialect): self._remote(provider.speaking(dialect), models_dir)
+            for name, provider in catalog.providers.items()
+            for dialect in provider.dialects
+        }
 
     def _remote(self, provider: Provider, models_dir: Path) -> Remote:
         side = PROVIDER_SIDES[provider.dialect]
@@ -132,14 +136,14 @@ class Gateway:
         call = tab.call
         call.requested_model = request.model[:MAX_MODEL_NAME]
         tab.admit(request.user)
-        route = self.catalog.resolve(request.model)
+        route = self.catalog.resolve(request.model, request.dialect)
         call.route = route.name
         targets = route.targets if tab.key.models is None else _allowed(route.targets, request.model, tab)
         errors = []
         for target in _of_vendors(targets, request) if request.attribution else targets:
             meter = Meter(tab, target)
             try:
-                return await attempt(meter, self._remotes[target.provider.name])
+                return await attempt(meter, self._remotes[target.provider.name, target.provider.dialect])
             except GatewayError as error:
                 meter.fail(error)
                 if not another_model_might_serve(error):
