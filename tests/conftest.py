@@ -69,6 +69,9 @@ def gateway(running_provider, closed_port, tmp_path_factory):
         both = ["openai-chat/first", "gemini/second"]
         seeing = ["openai-chat/blind", "gemini/m"]
         "alias-*" = ["openai-chat/priced"]
+        [media]
+        fetch = false
+
         [server]
         max_body_mb = 8
     """

@@ -11,5 +11,5 @@ def gateway(running_provider, tmp_path_factory):
         f'[providers.any-{name}]\ndialect = "{name}"\nbase_url = "{running_provider.url}{path}"\n'
         for name, path in BASE_PATHS.items()
     )
-    with Gateway(tmp_path_factory.mktemp("replay"), config) as gateway:
+    with Gateway(tmp_path_factory.mktemp("replay"), config + "[media]\nfetch = false\n") as gateway:
         yield gateway

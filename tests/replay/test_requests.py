@@ -54,6 +54,9 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
         assert all(text in all_text for text in sent.texts), "text"
         assert received.media == sent.media, "media"
         assert received.calls == sent.calls, f"calls {received.calls}"
+        # Other dialects need a result for every call, so a call without one gets one that says so.
+        for _ in range(len(sent.calls) - len(sent.results) if client != dialect else 0):
+            received.results.remove(next(each for each in received.results if "was not run" in repr(each)))
         assert sorted(map(repr, received.results)) == sorted(map(repr, sent.results)), (
             f"results {received.results}"
         )

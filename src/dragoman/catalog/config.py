@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -33,6 +34,17 @@ class ServerConfig(Struct, frozen=True):
 class LogConfig(Struct, frozen=True):
     days: Annotated[float, Meta(ge=0, le=36500)] = 30
     max_rows: Annotated[int, Meta(ge=0, le=2**53)] = 10_000_000
+
+
+class MediaConfig(Struct, frozen=True):
+    fetch: bool = True
+    max_mb: Annotated[int, Meta(gt=0, le=2048)] = 50
+    timeout: Seconds = 30
+    allow_networks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for network in self.allow_networks:
+            ip_network(network, strict=False)
 
 
 class AlertsConfig(Struct, frozen=True):
@@ -96,6 +108,7 @@ class Config(Struct, frozen=True):
     routes: dict[str, RouteConfig] = {}
     log: LogConfig = LogConfig()
     alerts: AlertsConfig = AlertsConfig()
+    media: MediaConfig = MediaConfig()
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -123,6 +136,7 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
         _convert_each(routes, RouteConfig, "routes"),
         _convert(document.get("log", {}), LogConfig, "log"),
         _convert(document.get("alerts", {}), AlertsConfig, "alerts"),
+        _convert(document.get("media", {}), MediaConfig, "media"),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from dragoman.accounts.directory import Directory
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Catalog
+from dragoman.catalog.config import MediaConfig
 from dragoman.cli import places
 from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError, harmless, warn
@@ -35,7 +36,7 @@ def run_question(question: str, model: str, config_path: Path | None) -> None:
 
 
 async def _ask(catalog: Catalog, request: Request) -> None:
-    gateway = Gateway(catalog, places.models_dir())
+    gateway = Gateway(catalog, places.models_dir(), MediaConfig())
     try:
         directory = Directory()  # The user's own provider keys pay, and no data folder is needed.
         tab = Tab(directory, directory.admin, Call(_DIALECT))

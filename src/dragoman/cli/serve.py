@@ -16,6 +16,7 @@ from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError
 from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
+from dragoman.resources.reasoning import Recall
 from dragoman.server import running
 from dragoman.server.app import App
 from dragoman.server.exchange import Services
@@ -46,7 +47,8 @@ async def serving(
     """Yields the gateway's URL."""
     async with contextlib.AsyncExitStack() as stack:
         books = await stack.enter_async_context(open_books(folder, admin_key, config, wait))
-        gateway = Gateway(catalog, places.models_dir())
+        recall = await stack.enter_async_context(Recall(books.database).running())
+        gateway = Gateway(catalog, places.models_dir(), config.media, recall)
         stack.push_async_callback(gateway.close)
         app = App(Services(gateway, books, config.server.max_body_mb << 20))
         port = await stack.enter_async_context(running.listening(app, host, port))

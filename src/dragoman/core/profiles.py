@@ -16,6 +16,8 @@ Feature = Literal[
     "file",
     "image_url",
     "file_url",
+    "audio_url",
+    "result_media",
     "developer_role",
     "late_system",
     "prefill",
@@ -28,6 +30,7 @@ Feature = Literal[
     "web_search",
     "code_execution",
     "url_context",
+    "hosted_with_tools",
     # Output
     "json_mode",
     "schema",
@@ -73,6 +76,8 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     context_window: int | None = None
     max_output_tokens: int | None = None
     min_output_tokens: int = 1
+    # A call that searches is billed as one search, however many queries it makes.
+    one_search_per_call: bool = False
     max_image_tokens: int = 16384
     max_stop_sequences: int | None = None
     max_temperature: float = 2.0

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Media, Message, Text, decoded
 from dragoman.core.profiles import Feature, Profile
-from dragoman.core.requests import HostedTool, OutputFormat, Request
+from dragoman.core.requests import HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
 from dragoman.dialects.common.wire import decode_any, encode, readable
-from dragoman.gateway.filters import Filter, StopAt, Unwrap, without_alternatives
+from dragoman.gateway.filters import AnswerFromCall, Filter, StopAt, Unwrap, without_alternatives
+from dragoman.gateway.history import loop_lacks_thinking
 from dragoman.gateway.patterns import with_plain_patterns
 
 _HINTS: tuple[Feature, ...] = (
@@ -79,8 +80,15 @@ def _adapt_reasoning(request: Request, profile: Profile, native: bool, losses: L
         if effort != "none":
             losses.drop(request.path("reasoning"))
         request.reasoning = None
-    elif profile.sampling_needs_no_reasoning and effort not in (None, "none"):
-        for hint in ("temperature", "top_p"):
+        return
+    if effort == "none" or (effort is None and request.reasoning.budget is None):
+        return
+    forced = not native and request.tool_choice and request.tool_choice.mode == "required"
+    if profile.signed_thinking_rules and (forced or loop_lacks_thinking(request.messages, profile, native)):
+        losses.drop(request.path("reasoning"))
+        request.reasoning = Reasoning("none")
+    elif profile.sampling_needs_no_reasoning:
+        for hint in ("temperature", "top_p", "top_k"):
             if getattr(request, hint) is not None:
                 setattr(request, hint, None)
                 losses.drop(request.path(hint))
@@ -120,6 +128,7 @@ def _adapt_hosted_tools(request: Request, profile: Profile, native: bool, losses
     missing: list[HostedTool] = []
     for tool in request.hosted_tools:
         able = native if tool.kind == "other" else profile.allows(tool.kind, native)
+        able = able and (native or not request.tools or "hosted_with_tools" not in profile.lacks)
         (served if able else missing).append(tool)
     choice = request.tool_choice
     forced = bool(choice and choice.mode == "required" and not request.tools)
@@ -143,7 +152,10 @@ def _adapt_output(plan: Plan, output: OutputFormat, profile: Profile, native: bo
         if not json_mode or (profile.json_mode_needs_mention and not native and not _mentions_json(request)):
             _instruct(request, "Give your final answer as JSON, with nothing around it.", losses)
         return
-    if "schema" not in profile.has or not free_of_tools:
+    if "schema" not in profile.has and profile.schema_by_tool and _can_force_a_call(request, profile):
+        _answer_by_tool(plan, output.schema)
+        losses.emulate(path)
+    elif "schema" not in profile.has or not free_of_tools:
         is_object = decode_any(output.schema).get("type") == "object"
         request.output = OutputFormat("json") if json_mode and is_object else None
         if output.kind == "enum" and native:
@@ -158,6 +170,35 @@ def _adapt_output(plan: Plan, output: OutputFormat, profile: Profile, native: bo
         losses.emulate(path)
     elif profile.plain_patterns and (plain := with_plain_patterns(output.schema, path)):
         request.output = replace(output, schema=plain, native=None)
+
+
+def _can_force_a_call(request: Request, profile: Profile) -> bool:
+    thinks = request.reasoning and request.reasoning.as_budget() not in (None, 0)
+    return {"tools", "tool_choice"} <= profile.has and not (
+        request.hosted_tools or (thinks and profile.signed_thinking_rules)
+    )
+
+
+def _answer_by_tool(plan: Plan, schema: Raw) -> None:
+    """The model must call a real tool, or a hidden one whose arguments are the answer."""
+    request, choice, wrapped = plan.request, plan.request.tool_choice, _wrapped(schema)
+    name = "final_answer"
+    while any(tool.name == name for tool in request.tools):
+        name += "_"
+    purpose = "Gives your final answer. Call it once you need no other tool."
+    request.output = None
+    if choice and choice.mode == "required":
+        return
+    only = (
+        (name,)
+        if choice and choice.mode == "none"
+        else (*choice.names, name)
+        if choice and choice.names
+        else ()
+    )
+    request.tools = [*request.tools, Tool(name, purpose, wrapped or schema)]
+    request.tool_choice = ToolChoice("required", only if len(request.tools) > 1 else (name,))
+    plan.filters[:0] = [AnswerFromCall(name), *([Unwrap(WRAPPER)] if wrapped else [])]
 
 
 def _mentions_json(request: Request) -> bool:
@@ -211,6 +252,6 @@ def _adapt_stop(plan: Plan, profile: Profile, losses: Losses) -> None:
     request = plan.request
     room = (profile.max_stop_sequences or len(request.stop)) if "stop" in profile.has else 0
     if len(request.stop) > room:
-        plan.filters.insert(0, StopAt(request.stop[room:]))
+        plan.filters.append(StopAt(request.stop[room:]))
         request.stop = request.stop[:room]
         losses.emulate(request.path("stop"))

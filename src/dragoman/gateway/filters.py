@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from dragoman.core.events import CandidateEnd, Cite, Delta, Event, Finish, Logprobs, PartEnd, PartStart
-from dragoman.core.messages import Text
+from dragoman.core.messages import Text, Thinking, ToolCall
 
 
 class Filter(Protocol):
@@ -94,3 +94,49 @@ class Unwrap:
             return bytes(msgspec.json.decode(text, type=dict[str, Raw])[self._property]).decode()
         except (msgspec.DecodeError, KeyError, RecursionError):
             return text  # Cut short or never wrapped: the finish reason says which.
+
+
+class AnswerFromCall:
+    """Turns the hidden tool's call into the answer. Remarks that would spoil it become thinking."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._held: dict[int, list[Event]] = {}
+        self._answering: set[int] = set()
+        self._really_called: set[int] = set()
+
+    def __call__(self, events: list[Event]) -> list[Event]:
+        return [passed for event in events for passed in self._convert(event)]
+
+    def _convert(self, event: Event) -> list[Event]:
+        if not isinstance(event, PartStart | Delta | PartEnd | CandidateEnd):
+            return [event]
+        index = event.candidate
+        if index in self._answering:
+            if isinstance(event, Delta):
+                return [Delta(index, "text", event.text)]
+            self._answering.discard(index)
+            return [PartEnd(index, Text(""))]
+        part = event.part if isinstance(event, PartStart | PartEnd) else None
+        if type(part) is Text or (isinstance(event, Delta) and event.kind == "text"):
+            self._held.setdefault(index, []).append(event)
+            return []
+        held = self._held.pop(index, [])
+        if type(part) is ToolCall and part.name == self._name:
+            self._answering.add(index)
+            remarks = "".join(each.text for each in held if isinstance(each, Delta))
+            thought: list[Event] = [
+                PartStart(index, Thinking("")),
+                Delta(index, "thinking", remarks),
+                PartEnd(index, Thinking(remarks)),
+            ]
+            return [*(thought if remarks else []), PartStart(index, Text(""))]
+        if type(part) is ToolCall:
+            self._really_called.add(index)
+        if (
+            isinstance(event, CandidateEnd)
+            and event.finish.reason == "tool_calls"
+            and index not in self._really_called
+        ):
+            event = CandidateEnd(index, Finish("stop"), event.extras)
+        return [*held, event]

@@ -1,7 +1,7 @@
 """One attempt to generate a reply on one model."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from dragoman.catalog.catalog import Target
 from dragoman.core.calls import Call
 from dragoman.core.errors import GatewayError, abandoned
 from dragoman.core.events import CandidateEnd, End, Event, Failure, Finish
+from dragoman.core.messages import Part
 from dragoman.core.requests import Request
 from dragoman.dialects.common.failures import failed_finish
 from dragoman.dialects.common.names import tool_alias
@@ -26,7 +27,7 @@ _OPENING_SECONDS = 1.0
 class Generation:
     """Once it has begun, it holds nothing of the request unless candidates are fanned out."""
 
-    __slots__ = ("_can_write", "_filters", "_meter", "_readers", "_source", "done", "opening")
+    __slots__ = ("_can_write", "_filters", "_meter", "_readers", "_source", "done", "keep", "opening")
 
     def __init__(self, meter: Meter, can_write: Callable[[Finish], bool]) -> None:
         self._meter = meter
@@ -35,6 +36,8 @@ class Generation:
         self._source: Source | None = None
         self.opening: list[Event] = []
         self.done = False
+        # Is given each candidate's thinking and calls, and whether the client saw the provider's own frames.
+        self.keep: Callable[[Sequence[Part], bool], None] | None = None
 
     async def begin(
         self, remote: Remote, plan: Plan, outgoing: Outgoing, call: Call, *, streaming: bool, relay: bool
@@ -43,6 +46,7 @@ class Generation:
         request, target = plan.request, self._meter.target
         self._filters = plan.filters
         options = ReadOptions(target.profile.issuer, call.reply_losses, relay_usage=request.wants_report)
+        options.translating = request.dialect != remote.side.name
         if request.tools:
             options.tool_names = _aliases(request, target)
         plain = not (plan.filters or options.tool_names) and plan.candidates == 1
@@ -112,6 +116,10 @@ class Generation:
         last = events[-1]
         if type(last) is End:
             self._meter.succeed(last.usage)
+            if self.keep:
+                for reader in self._readers:
+                    for track in reader.tracks.values():
+                        self.keep(track.steps, reader.options.relay)
         elif type(last) is Failure:
             self._meter.fail(last.error)
         self.hang_up()

@@ -1,67 +1,100 @@
-"""Fitting a request's media to one model: text files and PDFs can travel as text."""
+"""Fitting media to one model: URLs can be fetched, and text files and PDFs can travel as text."""
 
 import asyncio
 import io
 import logging
 from email.message import Message as Header
+from functools import partial
 
 from msgspec.structs import replace
 
+from dragoman.catalog.catalog import Target
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Media, Message, Opaque, Part, Text, ToolResult
-from dragoman.core.profiles import Profile
+from dragoman.dialects.common.media import sniff
+from dragoman.gateway.history import retell
+from dragoman.providers.fetching import Fetcher
 
 MAX_PDF_PAGES = 1000
 
 
-def is_plain(messages: list[Message]) -> bool:
-    """Whether the messages are only text, thinking and tool use, with no field that we do not know."""
-    for message in messages:
-        for part in message.parts:
-            kind = type(part)
-            if part.extras or kind is Media or kind is Opaque:
-                return False
-            if type(part) is ToolResult and type(part.content) is list:
-                return False
-        if message.extras:
-            return False
-    return True
-
-
 class MediaAdapter:
-    def __init__(self, profile: Profile, native: bool, losses: Losses) -> None:
-        self._profile = profile
+    def __init__(self, target: Target, native: bool, losses: Losses, fetcher: Fetcher) -> None:
+        self._profile = target.profile
+        self._dialect = target.provider.dialect
         self._native = native
         self._losses = losses
+        self._fetcher = fetcher
+        self._fetched: dict[str, tuple[str, bytes]] = {}
         self.sent: list[Media] = []
 
     async def messages(self, messages: list[Message]) -> list[Message]:
-        return [replace(message, parts=await self.parts(message.parts)) for message in messages]
+        parts = [part for message in messages for part in message.parts]
+        parts += [
+            inner
+            for part in parts
+            if type(part) is ToolResult and type(part.content) is list
+            for inner in part.content
+        ]
+        if wanted := [
+            (part.url, part.path)
+            for part in parts
+            if type(part) is Media and part.url and self._must_fetch(part)
+        ]:
+            self._fetched = await self._fetcher.fetch_all(wanted)
+        return [replace(message, parts=await self._parts(message.parts)) for message in messages]
 
-    async def parts(self, parts: list[Part]) -> list[Part]:
-        adapted = []
+    def _must_fetch(self, media: Media) -> bool:
+        kind, allows = media.kind, partial(self._profile.allows, native=self._native)
+        scheme = (media.url or "").partition("://")[0].lower()
+        on_the_web = scheme in ("http", "https")
+        by_url = allows("image_url" if kind == "image" else "file_url")
+        if (
+            allows(kind)
+            and by_url
+            and (self._native or kind != "audio" or "audio_url" not in self._profile.lacks)
+        ):
+            return False
+        if not (allows(kind) or kind in ("pdf", "text_file") or not media.media_type):
+            raise unsupported(media.path, f"{media.media_type} input")
+        if not (on_the_web and self._fetcher.enabled):
+            raise unsupported(media.path, f"{media.media_type or 'media'} by URL; send it inline")
+        return True
+
+    async def _parts(self, parts: list[Part]) -> list[Part]:
+        adapted: list[Part] = []
         for part in parts:
             if type(part) is Media:
                 part = await self._media(part)
                 if type(part) is Media:
                     self.sent.append(part)
             elif type(part) is ToolResult and isinstance(part.content, list):
-                part = replace(part, content=await self.parts(part.content))
+                part = replace(part, content=await self._parts(part.content))
+            elif type(part) is Opaque and part.hosted and part.dialect != self._dialect:
+                adapted += retell(part, self._losses)
+                continue
             adapted.append(part)
         return adapted
 
+    def _inlined(self, media: Media, stated_type: str, data: bytes) -> Media:
+        expected = media.media_type if not media.media_type.endswith("/*") else ""
+        served = stated_type.strip().lower()
+        if served.startswith("text/html") and media.media_type != "text/html" and not sniff(data):
+            raise unsupported(media.path, "this URL, which is a web page and not a file")
+        if not data:
+            raise invalid(media.path, "the URL holds nothing")
+        if not served.startswith("text/"):  # Only text needs its charset.
+            served = served.partition(";")[0].strip()
+        media_type = sniff(data) or (served if served.startswith(expected or served) else expected)
+        self._losses.emulate(media.path)
+        return replace(media, media_type=media_type or expected, data=data, url=None, original=None)
+
     async def _media(self, media: Media) -> Part:
+        if media.url in self._fetched and self._must_fetch(media):
+            media = self._inlined(media, *self._fetched[media.url])
         kind = media.kind
-        readable = self._profile.allows(kind, self._native)
-        if media.data is None:
-            if not (
-                readable
-                and self._profile.allows("image_url" if kind == "image" else "file_url", self._native)
-            ):
-                raise unsupported(media.path, f"{media.media_type or 'media'} by URL; send it inline")
-            return media
-        if readable:
+        if media.data is None or self._profile.allows(kind, self._native):
             return media
         if kind == "text_file":
             text = _decode_text(media.data, media)

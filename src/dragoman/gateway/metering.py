@@ -20,10 +20,22 @@ _NO_DEMAND = Demand(0, 0)
 class Meter:
     """Ends once, by `succeed` or `fail`. Nothing here awaits, so a cancelled call is settled all the same."""
 
-    __slots__ = ("_attempt", "_demand", "_ended", "_tier", "answered", "readers", "tab", "target", "waiting")
+    __slots__ = (
+        "_attempt",
+        "_demand",
+        "_ended",
+        "_tier",
+        "afresh",
+        "answered",
+        "readers",
+        "tab",
+        "target",
+        "waiting",
+    )
 
-    def __init__(self, tab: Tab, target: Target) -> None:
+    def __init__(self, tab: Tab, target: Target, afresh: bool = False) -> None:
         call = tab.call
+        self.afresh = afresh  # A second try on this model, without the reasoning state that it refused.
         self._attempt = Attempt(target.name, call.elapsed_ms())
         self._ended = False
         self._demand = _NO_DEMAND
@@ -88,6 +100,8 @@ class Meter:
         call, billed = self.tab.call, None
         self._attempt.duration_ms = (call.elapsed_ms() - self._attempt.started_ms) * 1000 // 1 / 1000
         if usage:
+            if usage.searches and self.target.profile.one_search_per_call:
+                usage = replace(usage, searches=min(usage.searches, len(self.readers)))
             price = self.target.pricing.at(call.started_at, usage.service_tier or self._tier)
             billed = cost(price, usage) if price else None
             if price is None or billed is None or not is_complete(price, usage):

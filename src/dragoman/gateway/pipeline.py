@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import MAX_MODEL_NAME, Catalog, Target
+from dragoman.catalog.config import MediaConfig
 from dragoman.catalog.providers import LOCAL, Provider
 from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, abandoned
@@ -23,11 +27,14 @@ from dragoman.gateway.embedding import embed_batches, write_batches
 from dragoman.gateway.estimates import estimate_prompt
 from dragoman.gateway.generation import Generation
 from dragoman.gateway.guard import Guard
+from dragoman.gateway.history import without_signatures
 from dragoman.gateway.metering import Meter
 from dragoman.gateway.planning import make_plan
+from dragoman.providers.fetching import Fetcher
 from dragoman.providers.local import Local
 from dragoman.providers.remote import Remote
 from dragoman.providers.transport import Transport
+from dragoman.resources.reasoning import Recall, context_of
 
 T = TypeVar("T")
 
@@ -37,8 +44,12 @@ PROVIDER_SIDES = {side.name: side for side in (gemini.PROVIDER, openai_chat.PROV
 class Gateway:
     """Make it inside the event loop."""
 
-    def __init__(self, catalog: Catalog, models_dir: Path) -> None:
+    def __init__(
+        self, catalog: Catalog, models_dir: Path, media: MediaConfig, recall: Recall | None = None
+    ) -> None:
         self.catalog = catalog
+        self._fetcher = Fetcher(media)
+        self._recall = recall
         self._transport = Transport()
         self._remotes = {
             (name, dialect): self._remote(provider.speaking(dialect), models_dir)
@@ -64,11 +75,18 @@ class Gateway:
 
         With `relay`, a provider of the client's own dialect has its frames passed on verbatim.
         """
-        call = tab.call
+        call, recall = tab.call, self._recall
 
         async def attempt(meter: Meter, remote: Remote) -> Generation:
             target = meter.target
-            plan = await make_plan(request, target, tab)
+            recalled = request
+            if meter.afresh:
+                messages = without_signatures(request.messages, request.path("signature"), call.losses)
+                recalled = replace(request, messages=messages)
+            elif recall and recall.holds_any(tab.project, target.profile):
+                messages = await recall.restore(tab.project, target.profile, request.messages)
+                recalled = replace(request, messages=messages)
+            plan = await make_plan(recalled, target, tab, self._fetcher)
             outgoing = remote.side.write_request(plan.request, target.model, target.profile, call.losses)
             _enforce_strict(call)
             demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
@@ -79,6 +97,10 @@ class Gateway:
             if call.bodies is not None:
                 call.keep_body("provider_request", outgoing.encoded(), anew=True)
             generation = Generation(meter, can_write)
+            if recall and (request.tools or request.hosted_tools):
+                generation.keep = partial(
+                    recall.keep, tab.project, target.profile, context_of(request.messages)
+                )
             verbatim = relay and request.dialect == remote.side.name
             try:
                 await generation.begin(remote, plan, outgoing, call, streaming=request.stream, relay=verbatim)
@@ -94,7 +116,7 @@ class Gateway:
 
         async def attempt(meter: Meter, remote: Remote) -> TokenCount:
             target = meter.target
-            adapted = (await make_plan(request, target, tab)).request
+            adapted = (await make_plan(request, target, tab, self._fetcher)).request
             outgoing = remote.side.write_count(adapted, target.model, target.profile, call.losses)
             _enforce_strict(call)
             if "count_tokens" in target.profile.has:
@@ -141,17 +163,21 @@ class Gateway:
         targets = route.targets if tab.key.models is None else _allowed(route.targets, request.model, tab)
         errors = []
         for target in _of_vendors(targets, request) if request.attribution else targets:
-            meter = Meter(tab, target)
-            try:
-                return await attempt(meter, self._remotes[target.provider.name, target.provider.dialect])
-            except GatewayError as error:
-                meter.fail(error)
-                if not another_model_might_serve(error):
+            for afresh in (False, True):
+                meter = Meter(tab, target, afresh)
+                try:
+                    return await attempt(meter, self._remotes[target.provider.name, target.provider.dialect])
+                except GatewayError as error:
+                    meter.fail(error)
+                    if error.fault is Fault.STALE_SIGNATURE and not afresh:
+                        continue
+                    if not another_model_might_serve(error):
+                        raise
+                    errors.append(error.with_traceback(None))
+                    break
+                except asyncio.CancelledError:
+                    meter.fail(abandoned())
                     raise
-                errors.append(error.with_traceback(None))
-            except asyncio.CancelledError:
-                meter.fail(abandoned())
-                raise
         raise most_telling(errors)
 
     def cards_for(self, tab: Tab) -> list[ModelCard]:

@@ -6,10 +6,12 @@ from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.requests import Request
 from dragoman.gateway.adapt import Plan, adapt
 from dragoman.gateway.guard import Guard
-from dragoman.gateway.media import MediaAdapter, is_plain
+from dragoman.gateway.history import pair_up, survey, without_prefill
+from dragoman.gateway.media import MediaAdapter
+from dragoman.providers.fetching import Fetcher
 
 
-async def make_plan(request: Request, target: Target, tab: Tab) -> Plan:
+async def make_plan(request: Request, target: Target, tab: Tab, fetcher: Fetcher) -> Plan:
     native, losses = request.dialect == target.provider.dialect, tab.call.losses
     plan = adapt(request, target.profile, native, losses)
     request = plan.request
@@ -17,11 +19,24 @@ async def make_plan(request: Request, target: Target, tab: Tab) -> Plan:
         Guard(target).check_options(request)
     if request.hosted_tools:
         _without_unpriced_search(request, target, tab)
-    if not is_plain(request.messages):
-        adapter = MediaAdapter(target.profile, native, losses)
-        request.messages, plan.media = await adapter.messages(request.messages), adapter.sent
+    unusual, paired = survey(request.messages)
+    if unusual:
+        adapter, request.messages = MediaAdapter(target, native, losses, fetcher), list(request.messages)
+        adapted = await adapter.messages([request.messages[at] for at in unusual])
+        for at, message in zip(unusual, adapted, strict=True):
+            request.messages[at] = message
+        plan.media = adapter.sent
         if not tab.is_admin:
-            Guard(target).check_messages(request.messages)
+            Guard(target).check_messages(adapted)
+    if not native:
+        if not paired:
+            request.messages = pair_up(request.messages, losses)
+        if (
+            request.messages
+            and request.messages[-1].role == "assistant"
+            and "prefill" not in target.profile.has
+        ):
+            request.messages = without_prefill(request.messages, request.path("messages"), losses)
     return plan
 
 

@@ -20,7 +20,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -164,4 +164,17 @@ audit = Table(
     _required("action"),
     _required("subject"),
     _required("details", JSON),
+)
+
+reasoning = Table(
+    "reasoning",
+    metadata,
+    Column("by_both", Text, nullable=False, index=True),
+    Column("by_id", Text, index=True),
+    Column("by_content", Text, index=True),
+    _required("project"),
+    _required("issuer"),
+    Column("expires_at", Double, nullable=False, index=True),
+    _required("envelope"),
+    Index("reasoning_by_owner", "project", "issuer"),
 )

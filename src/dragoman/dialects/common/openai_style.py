@@ -2,11 +2,14 @@
 
 import sys
 from array import array
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw
 
 from dragoman.core.errors import invalid
+from dragoman.core.hosted import Citation
+from dragoman.core.losses import Losses
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import (
     EFFORTS,
@@ -124,6 +127,21 @@ def read_effort(effort: str | None, path: str) -> Effort | None:
 
 def read_stop(stop: str | list[str] | None) -> tuple[str, ...]:
     return tuple(filter(None, [stop] if isinstance(stop, str) else stop or ()))
+
+
+def write_annotations(citations: Iterable[Citation], losses: Losses, origin: int = 0) -> list[dict[str, Any]]:
+    """Offsets are characters, from `origin` in the answer."""
+    annotations = []
+    for citation in citations:
+        source = citation.source
+        if not source.url:
+            losses.drop("citations without a URL")
+            continue
+        span = {"start_index": max(citation.start - origin, 0), "end_index": max(citation.end - origin, 0)}
+        quote = {"content": source.quote} if source.quote else {}
+        cited = {"url": source.url, "title": source.title or source.url, **span, **quote}
+        annotations.append({"type": "url_citation", "url_citation": cited})
+    return annotations
 
 
 class EmbeddingsBody(Wire):

@@ -45,6 +45,8 @@ class ReadOptions(Struct, gc=False):
     losses: Losses
     # Pass the provider's frames on, in place of their events.
     relay: bool = False
+    # The client speaks another dialect, so what only this one can show must take its neutral form.
+    translating: bool = True
     # A relayed stream shows the usage that the gateway asked for only if the client asked too.
     relay_usage: bool = True
     # Alias -> the client's name for the tool.

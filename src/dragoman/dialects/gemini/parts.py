@@ -15,6 +15,7 @@ from dragoman.dialects.common.wire import (
     to_json,
 )
 from dragoman.dialects.gemini import wire
+from dragoman.dialects.gemini.grounding import HOSTED_PARTS, read_step
 from dragoman.dialects.gemini.wire import NAME
 
 # Fields that describe a part. Any other unknown field, alone in a part, is a kind of content.
@@ -64,7 +65,8 @@ def read_part(part: wire.Part, path: str) -> Part:
     elif not part.text and (kinds := [key for key in part.unknown or () if camel_case(key) not in _METADATA]):
         body = to_json(part)
         body.pop("thoughtSignature", None)
-        result = Opaque(NAME, kinds[0], body, path=path)
+        step = read_step(kinds[0], body[kinds[0]], path)
+        result = Opaque(NAME, kinds[0], body, camel_case(kinds[0]) in HOSTED_PARTS, step, path=path)
     else:
         result = (Thinking if part.thought else Text)(part.text or "", path=path)
         result.extras = gather(NAME, ((), part), videoMetadata=part.videoMetadata)

@@ -11,9 +11,10 @@ from dragoman.core.events import Finish, Logprobs, Reason, TokenLogprob
 from dragoman.core.messages import Opaque, Part, Text, Thinking, ToolCall
 from dragoman.core.usage import TokenCount, Usage
 from dragoman.dialects.common.reader import ReadOptions, ReplyReader, Track
-from dragoman.dialects.common.wire import ABSENT, decode, extend, gather, present, to_json
+from dragoman.dialects.common.wire import ABSENT, decode, encode, extend, gather, present, to_json
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.errors import read_error
+from dragoman.dialects.gemini.grounding import Findings
 from dragoman.dialects.gemini.parts import is_plain_text, read_part
 from dragoman.dialects.gemini.usage import read_usage
 from dragoman.dialects.gemini.wire import NAME
@@ -46,6 +47,7 @@ class GeminiReader(ReplyReader):
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
         self._usage = ABSENT
+        self._findings: dict[int, Findings] = {}
 
     def read_usage(self) -> Usage | None:
         if not present(self._usage):
@@ -54,6 +56,8 @@ class GeminiReader(ReplyReader):
         if metadata.trafficType:
             self.extras = extend(self.extras, NAME, ("usageMetadata", "trafficType"), metadata.trafficType)
         usage = read_usage(metadata)
+        if self._findings:
+            usage.searches = sum(len(findings.queries) for findings in self._findings.values())
         return usage if usage.total else None
 
     def read_frame(self, payload: bytes) -> bytes | None:
@@ -99,12 +103,25 @@ class GeminiReader(ReplyReader):
         reason = candidate.finishReason
         if reason and reason != "FINISH_REASON_UNSPECIFIED":
             track.finish = Finish(_REASONS.get(reason, "failed"), reason, NAME, candidate.finishMessage)
+        if candidate.unknown:
+            self._read_findings(candidate.unknown, track)
         if candidate.unknown or candidate.safetyRatings or candidate.avgLogprobs is not None:
             ratings, average = candidate.safetyRatings, candidate.avgLogprobs
             found = gather(NAME, ((), candidate), safetyRatings=ratings, avgLogprobs=average)
             if found and track.extras:
                 found.fields = track.extras.fields | found.fields
             track.extras = found or track.extras
+
+    def _read_findings(self, fields: dict[str, Raw], track: Track) -> None:
+        for field in Findings.FIELDS:
+            if field in fields:
+                value = fields.pop(field) if self.options.translating else fields[field]
+                self._findings.setdefault(track.index, Findings()).add(field, value)
+
+    def wind_up(self) -> None:
+        if self._findings and self.options.translating:
+            for index, findings in self._findings.items():
+                findings.tell(self.tracks[index], self.options.losses)
 
     def _read_part(self, item: wire.Part, track: Track) -> None:
         part: Part
@@ -113,6 +130,10 @@ class GeminiReader(ReplyReader):
         else:
             part = read_part(item, "candidates[].content.parts[]")
         part.signature = self.sign(item.thoughtSignature) if item.thoughtSignature else None
+        if type(part) is Opaque and part.hosted and self.options.translating and part.signature:
+            # Google wants these back in a tool loop, whole, and other dialects can carry only signatures.
+            track.whole(Thinking("", signature=self.sign(encode(to_json(item)).decode())))
+            part.signature = None
         if isinstance(part, Text | Thinking):
             track.prose(part)
             return

@@ -10,7 +10,8 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import own_signature
 from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.wire import as_object
+from dragoman.dialects.common.wire import as_object, decode_any
+from dragoman.dialects.gemini.grounding import HOSTED_PARTS
 from dragoman.dialects.gemini.parts import write_media
 from dragoman.dialects.gemini.wire import NAME
 
@@ -25,6 +26,7 @@ class ContentWriter:
         self.calls: dict[str, tuple[int, str]] = {}
         self.slot = request.path("signature")
         self.call_count = 0
+        self.displaced: list[Document] = []  # Media that a result cannot hold, and that follows it.
         self.positions: dict[int, int] = {}
         self.joined_results: dict[int, list[Document]] = {}
 
@@ -37,11 +39,12 @@ class ContentWriter:
                 turn = self._add_user_turn(contents, parts)
             elif message.role == "assistant":
                 turn = self._add_model_turn(contents, parts, message.parts)
+            elif contents:  # Moving it to the front would change the prefix that is cached.
+                turn = self._add_user_turn(contents, parts)
+                self.losses.emulate(message.path)
             else:
                 turn = system
                 system["parts"] += parts
-                if contents:
-                    self.losses.emulate(message.path)
             if message.extras:
                 self.losses.carry(message.extras, NAME, turn, message.path)
         for parts in self.joined_results.values():
@@ -54,12 +57,14 @@ class ContentWriter:
     def _add_user_turn(self, contents: list[Document], parts: list[Document]) -> Document:
         if not parts:
             return {}
-        if "functionResponse" in parts[0] and contents and "functionResponse" in contents[-1]["parts"][-1]:
+        if "functionResponse" in parts[0] and contents and "functionResponse" in contents[-1]["parts"][0]:
             # All results of one step share a turn.
             contents[-1]["parts"] += parts
             self.joined_results[len(contents)] = contents[-1]["parts"]
         else:
             contents.append({"role": "user", "parts": parts})
+            if len(parts) > 1 and self.positions:
+                self.joined_results[len(contents)] = parts
         return contents[-1]
 
     def _add_model_turn(
@@ -90,6 +95,9 @@ class ContentWriter:
                 item = self._result(part)
                 if not self.native:
                     self.positions[id(item)] = self.calls[part.call_id][0]
+            elif type(part) is Thinking and (whole := self._signed_part(part)):
+                written.append(whole)
+                continue
             elif type(part) is Thinking:
                 item = {"text": part.text, "thought": True}
             else:
@@ -102,7 +110,17 @@ class ContentWriter:
                 self.losses.carry(part.extras, NAME, item, part.path)
             if self.native or "text" not in item or item["text"] or "thoughtSignature" in item:
                 written.append(item)
+        if self.displaced:
+            written, self.displaced = written + self.displaced, []
         return written
+
+    def _signed_part(self, thinking: Thinking) -> Document | None:
+        """A hosted tool's part, which crossed to another dialect as a signature."""
+        signature = thinking.signature
+        if signature and signature.dialect == NAME and signature.issuer == self.profile.issuer:
+            part = decode_any(signature.value) if as_object(signature.value) else {}
+            return {key: part[key] for key in (*HOSTED_PARTS, "thoughtSignature") if key in part}
+        return None
 
     def _other(self, part: Part) -> Document:
         if type(part) is Media:
@@ -139,7 +157,9 @@ class ContentWriter:
         response: Document = {"name": name} if result.minted_id else {"id": result.call_id, "name": name}
         text, attachments = result.content, []
         if isinstance(text, list):
+            earlier, self.displaced = self.displaced, []
             attachments = self._parts([part for part in text if type(part) is not Text])
+            self.displaced = earlier
             texts = [part for part in text if type(part) is Text]
             for part in texts:
                 if part.extras:
@@ -151,8 +171,11 @@ class ContentWriter:
             response["response"] = {"error": text}
         else:
             response["response"] = _object_in(text) or {"output": text}
-        if attachments:
+        if attachments and self.profile.allows("result_media", self.native):
             response["parts"] = attachments
+        elif attachments:
+            self.displaced += attachments
+            self.losses.emulate(result.path)
         return {"functionResponse": response}
 
     def _sign_first_call(self, written: list[Document], parts: list[Part]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from dragoman.core.calls import Call
 from dragoman.core.events import (
     CandidateEnd,
+    Cite,
     Delta,
     End,
     Event,
@@ -16,6 +17,7 @@ from dragoman.core.events import (
     TokenLogprob,
     Verbatim,
 )
+from dragoman.core.hosted import Citation, Step
 from dragoman.core.messages import Extras, Media, Opaque, Part, Text, Thinking, ToolCall
 from dragoman.core.replies import Reply
 from dragoman.core.requests import Request
@@ -25,6 +27,7 @@ from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.sse import on_one_line
 from dragoman.dialects.common.wire import as_object, encode
 from dragoman.dialects.gemini.errors import write_error
+from dragoman.dialects.gemini.grounding import write_findings, write_step
 from dragoman.dialects.gemini.parts import write_media
 from dragoman.dialects.gemini.usage import write_usage
 from dragoman.dialects.gemini.wire import NAME
@@ -37,12 +40,14 @@ _THOUGHT_CHUNK = _TEXT_CHUNK.replace(b"%b}", b'%b,"thought":true}', 1)
 class _Pending:
     """What a candidate has produced that must wait for a later part or for its finish."""
 
-    __slots__ = ("broken_call", "logprobs", "thoughts")
+    __slots__ = ("broken_call", "citations", "logprobs", "steps", "thoughts")
 
     def __init__(self) -> None:
         self.thoughts: list[Thinking] = []
         self.logprobs: list[TokenLogprob] = []
         self.broken_call: ToolCall | None = None
+        self.citations: list[Citation] = []
+        self.steps: list[Step] = []
 
 
 class GeminiWriter:
@@ -69,8 +74,9 @@ class GeminiWriter:
         for candidate in reply.candidates:
             assert candidate.finish is not None
             pending = self._pending_for(candidate.index)
-            pending.logprobs = candidate.logprobs
+            pending.logprobs, pending.citations = candidate.logprobs, candidate.citations
             parts = [item for part in candidate.parts if (item := self._part(part, pending, whole=True))]
+            parts = _joined(parts) if pending.steps else parts
             ending = CandidateEnd(candidate.index, candidate.finish, candidate.extras)
             candidates.append(self._finished(ending, parts))
         return self._last_chunk(candidates, reply.usage, reply.extras)
@@ -100,6 +106,8 @@ class GeminiWriter:
             elif type(event) is Logprobs:
                 self._has_logprobs = True
                 self._pending_for(event.candidate).logprobs += event.tokens
+            elif type(event) is Cite:
+                self._pending_for(event.candidate).citations.append(event.citation)
             elif type(event) is CandidateEnd:
                 self._endings.append(event)
             elif type(event) is End:
@@ -161,6 +169,11 @@ class GeminiWriter:
             item = write_media(part)
         elif type(part) is Opaque and part.dialect == NAME:
             item = dict(part.body)
+        elif type(part) is Opaque and part.hosted:
+            if not (step := part.step and write_step(part.step)):
+                pending.steps += [part.step] if part.step else []
+                return None
+            item = step
         else:
             self._call.reply_losses.drop(getattr(part, "label", part.path))
             return None
@@ -193,6 +206,8 @@ class GeminiWriter:
         candidate["finishReason"], message = _finish(finish, pending.broken_call)
         if message:
             candidate["finishMessage"] = message
+        if pending.citations or pending.steps:
+            candidate.update(write_findings(pending.citations, pending.steps, parts))
         if ending.extras:
             self._call.reply_losses.carry(ending.extras, NAME, candidate, "choices[]")
         if logprobs and not self._has_logprobs:
@@ -211,6 +226,17 @@ class GeminiWriter:
         if extras:
             self._call.reply_losses.carry(extras, NAME, chunk)
         return encode(chunk)
+
+
+def _joined(parts: list[Document]) -> list[Document]:
+    """Text on both sides of a search is one part, as Google's samples apply offsets to the whole answer."""
+    joined: list[Document] = []
+    for part in parts:
+        if joined and part.keys() == joined[-1].keys() == {"text"}:
+            joined[-1]["text"] += part["text"]
+        else:
+            joined.append(part)
+    return joined
 
 
 def _finish(finish: Finish, broken_call: ToolCall | None) -> tuple[str, str | None]:

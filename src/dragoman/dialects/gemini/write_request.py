@@ -10,6 +10,7 @@ from dragoman.core.requests import OutputFormat, Reasoning, Request, Tool, ToolC
 from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.options import drop_format_options, drop_tool_options
 from dragoman.dialects.common.sides import Document, Outgoing
+from dragoman.dialects.gemini.schemas import for_gemini
 from dragoman.dialects.gemini.wire import NAME
 from dragoman.dialects.gemini.write_contents import ContentWriter
 
@@ -54,6 +55,9 @@ def _document(request: Request, profile: Profile, losses: Losses) -> Document:
         document["tools"] = tools
     if request.tool_choice and (request.tools or request.dialect == NAME):
         document["toolConfig"] = {"functionCallingConfig": _calling(request.tool_choice, profile)}
+    if request.tools and request.hosted_tools and request.dialect != NAME:
+        # Without it, Google refuses its own tools beside functions.
+        document.setdefault("toolConfig", {})["includeServerSideToolInvocations"] = True
     document["contents"] = contents
     if config := _config(request, profile, losses):
         document["generationConfig"] = config
@@ -88,7 +92,7 @@ def _declaration(tool: Tool, native: bool, profile: Profile, losses: Losses) -> 
     if native and tool.native_schema:
         declaration.update(tool.native_schema)
     elif tool.parameters is not None:
-        declaration["parametersJsonSchema"] = tool.parameters
+        declaration["parametersJsonSchema"] = for_gemini(tool.parameters)
     if tool.strict:
         losses.drop(f"{tool.path}.strict")
     if tool.extras:
@@ -131,7 +135,7 @@ def _output(output: OutputFormat, request: Request, losses: Losses) -> Document:
     drop_format_options(output, losses)
     config: Document = {"responseMimeType": "application/json"}
     if output.schema is not None:
-        config["responseJsonSchema"] = output.schema
+        config["responseJsonSchema"] = for_gemini(output.schema)
     if output.description:
         losses.drop(f"{request.path('output')}.json_schema.description")
     return config

@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 
 from dragoman.core.calls import NANOS_PER_USD, Call
 from dragoman.core.events import End, Event, Failure, Finish
+from dragoman.core.hosted import Citation
 from dragoman.core.messages import Media, Opaque, Part, Text, Thinking, ToolCall
 from dragoman.core.replies import Candidate, Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.envelopes import Envelope
 from dragoman.dialects.common.media import write_base64
-from dragoman.dialects.common.openai_style import embeddings_document
+from dragoman.dialects.common.openai_style import embeddings_document, write_annotations
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.sse import data_events
 from dragoman.dialects.common.wire import as_object, encode
@@ -112,11 +113,28 @@ class MergeWriter:
             "finish_reason": _REASONS[finish.reason] if finish else None,
             "content": [block for part in candidate.parts for block in self._blocks(part)],
         }
+        if candidate.citations:
+            self._annotate(
+                [block for block in message["content"] if block["type"] == "text"], candidate.citations
+            )
         if finish and finish.reason == "content_filter":
             message.update(native_finish_reason=finish.raw, finish_message=finish.message)
         if candidate.extras:
             self._call.reply_losses.discard(candidate.extras, "candidates[]")
         return message
+
+    def _annotate(self, blocks: list[Document], citations: list[Citation]) -> None:
+        origin = 0
+        for block in blocks:
+            end = origin + len(block["text"])
+            own = [
+                each
+                for each in citations
+                if origin <= each.start and (each.start < end or block is blocks[-1])
+            ]
+            if annotations := write_annotations(own, self._call.reply_losses, origin):
+                block["annotations"] = annotations
+            origin = end
 
     def _blocks(self, part: Part) -> list[Document]:
         if part.extras:

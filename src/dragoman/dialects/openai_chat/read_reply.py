@@ -16,6 +16,7 @@ from dragoman.dialects.common.wire import decode, decode_any, encode, present
 from dragoman.dialects.openai_chat import wire
 from dragoman.dialects.openai_chat.blocks import read_block, read_slot
 from dragoman.dialects.openai_chat.calls import CallSequence
+from dragoman.dialects.openai_chat.citations import tell_annotations, tell_search_results
 from dragoman.dialects.openai_chat.errors import read_error
 from dragoman.dialects.openai_chat.tidy import tidy
 from dragoman.dialects.openai_chat.usage import read_usage, write_usage
@@ -51,6 +52,8 @@ class ChatReader(ReplyReader):
         self._usage_relayed = False
         self._sequences: dict[int, CallSequence] = {}
         self._details: dict[int, list[dict[str, Any]]] = {}
+        self._annotations: dict[int, list[Any]] = {}
+        self._search_results: list[msgspec.Raw] | None = None
         self._inferred: list[Track] = []
         # What a relayed frame lacks: (choice, call) positions -> the call's number and id.
         self._call_repairs: dict[tuple[int, int], tuple[int, str]] = {}
@@ -100,7 +103,7 @@ class ChatReader(ReplyReader):
         if frame.error:
             raise read_error(200, payload)
         if frame.citations and not self.options.relay:
-            self.options.losses.drop("citations")
+            self._search_results = frame.search_results or frame.citations
         if not self.started and frame.choices:
             self._first = wire.Completion(frame.id, frame.model, frame.created)
             self.start(frame.id, frame.model)
@@ -154,7 +157,7 @@ class ChatReader(ReplyReader):
         for image in output.images or ():
             self._add(track, read_block(image, "choices[].message.images[]"))
         if output.annotations and not self.options.relay:
-            self.options.losses.drop("choices[].message.annotations")
+            self._annotations.setdefault(track.index, []).extend(map(decode_any, output.annotations))
         if signature := read_slot(output.extra_content):
             self._add(track, Text("", signature=self.sign(signature)))
         legacy = output.function_call
@@ -206,6 +209,10 @@ class ChatReader(ReplyReader):
                 self._sign_reasoning(track)
         for sequence in self._sequences.values():
             sequence.flush()
+        for index, annotations in self._annotations.items():
+            tell_annotations(self.tracks[index], annotations, self.options.losses)
+        if self._search_results and self.tracks and not self._annotations:
+            tell_search_results(self.track(min(self.tracks)), list(map(decode_any, self._search_results)))
 
     def closing_frames(self) -> list[bytes]:
         if not self.streamed or self._first is None:

@@ -246,6 +246,7 @@ class Completion(Struct, gc=False):
     service_tier: str | None = None
     error: dict[str, Any] | str | None = None
     citations: list[Raw] | None = None
+    search_results: list[Raw] | None = None
 
 
 class Embedding(Struct, gc=False):

@@ -101,6 +101,9 @@ class MessageWriter:
         role: str = message.role
         if role == "developer" and not self.profile.allows("developer_role", self.native):
             role = "system"
+        if role != "user" and not self.profile.allows("late_system", self.native) and self._has_begun():
+            role = "user"
+            self.losses.emulate(message.path)
         first = parts[0] if len(parts) == 1 else None
         if type(first) is Text and not (first.extras or first.signature or (self.native and message.listed)):
             return {"role": role, "content": first.text}
@@ -108,9 +111,12 @@ class MessageWriter:
         if self.native:
             return {"role": role, "content": blocks}
         blocks = [block for block in blocks if block.get("text") != ""]
-        if role != "user" and all(block["type"] == "text" for block in blocks):
+        if role != "user" and all(block.keys() == {"type", "text"} for block in blocks):
             return {"role": role, "content": _joined(blocks, "\n\n")}
         return {"role": role, "content": blocks}
+
+    def _has_begun(self) -> bool:
+        return bool(self.written) and self.written[-1]["role"] not in ("system", "developer")
 
     def _block(self, part: Part, holder: Document | None = None) -> Document:
         block: Document
@@ -128,8 +134,11 @@ class MessageWriter:
             )
         if part.signature and (signature := self._signature(part)) and holder is not None:
             holder["extra_content"] = write_slot(signature)
-        if part.extras:
-            self.losses.carry(part.extras, NAME, block, part.path)
+        if extras := part.extras:
+            if "cache_control" in self.profile.has and holder is None and extras.dialect != NAME:
+                mark, extras = extras.split_cache_mark()
+                block.update({"cache_control": mark} if mark else {})
+            self.losses.carry(extras, NAME, block, part.path)
         return block
 
     def _signature(self, part: Part) -> str | None:

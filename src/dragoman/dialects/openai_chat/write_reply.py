@@ -18,11 +18,13 @@ from dragoman.core.events import (
     TokenLogprob,
     Verbatim,
 )
+from dragoman.core.hosted import Citation
 from dragoman.core.messages import Extras, Media, Opaque, Part, Signature, Text, Thinking, ToolCall, decoded
 from dragoman.core.replies import Candidate, Reply
 from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import slot_value
 from dragoman.dialects.common.media import write_base64, write_url
+from dragoman.dialects.common.openai_style import write_annotations
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.sse import data_events
 from dragoman.dialects.common.wire import encode
@@ -38,11 +40,12 @@ _TEXT_FIELDS = {"text": b"content", "thinking": b"reasoning_content"}
 class _Progress:
     """One candidate's state between parts."""
 
-    __slots__ = ("calls", "images", "logprobs", "signature", "thoughts")
+    __slots__ = ("calls", "citations", "images", "logprobs", "signature", "thoughts")
 
     def __init__(self) -> None:
         self.calls = 0
         self.images = 0
+        self.citations: list[Citation] = []
         self.thoughts: list[Thinking] = []
         self.signature: Signature | None = None
         self.logprobs: list[TokenLogprob] = []
@@ -90,7 +93,8 @@ class ChatWriter:
                 message.setdefault("tool_calls", []).append(_tool_call(part, progress))
             for field, value in self._close_part(part, progress).items():
                 message[field] = message.get(field, []) + value if field == "images" else value
-        message.update(progress.take_slot(progress.signature))
+        progress.citations = candidate.citations
+        message.update(self._closing_fields(progress))
         choice = {"index": candidate.index, "message": message, "logprobs": _logprobs(candidate.logprobs)}
         choice.update(_finish(candidate.finish))
         self._carry(candidate.extras, choice, "candidates[]")
@@ -157,11 +161,20 @@ class ChatWriter:
         elif type(event) is Logprobs:
             self._has_logprobs = True
             progress.logprobs += event.tokens
+        elif type(event) is Cite:
+            progress.citations.append(event.citation)
         elif type(event) is CandidateEnd:
             ending = _finish(event.finish)
             self._carry(event.extras, ending, "candidates[]")
-            chunks.append(self._chunk(index, progress.take_slot(progress.signature), ending))
+            chunks.append(self._chunk(index, self._closing_fields(progress), ending))
         return chunks
+
+    def _closing_fields(self, progress: _Progress) -> Document:
+        """Annotations go in one chunk, as OpenAI's SDK cannot add up lists without indexes."""
+        fields = progress.take_slot(progress.signature)
+        if progress.citations and (found := write_annotations(progress.citations, self._call.reply_losses)):
+            fields["annotations"] = found
+        return fields
 
     def _delta(self, event: Delta) -> Document:
         if event.kind != "arguments":

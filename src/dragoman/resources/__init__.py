@@ -1,0 +1,1 @@
+"""What a request can refer to, or needs put back."""
