@@ -1,7 +1,8 @@
 """Every example in README.md and docs/*.md runs against a real gateway.
 
 - A `python` block runs as a script, and must exit with 0.
-- A `sh`, `bash` or `shell` block that calls `curl` runs in bash. An HTTP error status fails it.
+- A `sh`, `bash` or `shell` block that calls `curl`, or starts with `dragoman`, runs in bash.
+  An HTTP error status fails it.
 - A `toml` block is a whole config, from which a gateway must start. Each `${VARIABLE}` gets a dummy value.
 
 Scripts find the key in `DRAGOMAN_ADMIN_KEY`, and `http://127.0.0.1:8400` is replaced by the address of a
@@ -31,6 +32,7 @@ _BLOCK = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _STRICT_CURL = 'curl() { command curl --silent --show-error --fail-with-body "$@"; }\n'
+_DRAGOMAN = f'dragoman() {{ "{sys.executable}" -m dragoman "$@"; }}\n'
 
 
 @dataclass
@@ -45,7 +47,7 @@ def examples(*languages):
         text = page.read_text(encoding="utf-8")
         for block in _BLOCK.finditer(text):
             language, code = block["language"], textwrap.dedent(block["code"])
-            if language in ("sh", "bash", "shell") and re.search(r"\bcurl\b", code):
+            if language in ("sh", "bash", "shell") and re.search(r"\bcurl\b|\Adragoman (?!serve)", code):
                 language = "curl"
             if language in languages and block["mark"] != "not run":
                 line = text.count("\n", 0, block.start("code"))
@@ -64,8 +66,8 @@ def test_a_script_does_what_the_page_says(plain_gateway, tmp_path, example):
     if example.language == "python":
         command = [sys.executable, "-c", code]
     else:
-        command = ["bash", "-euo", "pipefail", "-c", _STRICT_CURL + code]
-    variables = environment(tmp_path, DRAGOMAN_ADMIN_KEY=plain_gateway.key)
+        command = ["bash", "-euo", "pipefail", "-c", _STRICT_CURL + _DRAGOMAN + code]
+    variables = environment(tmp_path, DRAGOMAN_ADMIN_KEY=plain_gateway.key, DRAGOMAN_URL=plain_gateway.url)
 
     result = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True, text=True, timeout=900)
 

@@ -42,13 +42,13 @@ def stream(*events, cut=False):
 
 
 class MockProvider:
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
         self.seen = []
         self._answers = []
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._runner = self._call(self._start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner = self._call(self._start(host))
+        self.url = f"http://{host}:{self._runner.addresses[0][1]}"
 
     def answer(self, *answers):
         """Given in order; the last one repeats. A function gets the request and returns an answer."""
@@ -65,10 +65,10 @@ class MockProvider:
     def _call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-    async def _start(self):
+    async def _start(self, host):
         runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+        await web.TCPSite(runner, host, 0, backlog=2048).start()
         return runner
 
     async def _handle(self, request):

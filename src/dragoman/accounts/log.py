@@ -11,7 +11,7 @@ from dragoman.store.database import insert_rows
 from dragoman.store.schema import request_bodies, request_tags, requests
 
 # A page looks at no more rows than this, so that filters which rarely match together stay quick.
-_ROWS_EXAMINED = 10_000
+_ROWS_EXAMINED = 1500
 _ROWS_PRUNED = 2000
 
 _decode_entry = msgspec.json.Decoder(Entry).decode

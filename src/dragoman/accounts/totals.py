@@ -5,7 +5,7 @@ from operator import add
 from typing import Any, Literal
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Select, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Connection, Select, func, literal, literal_column, select, union_all
 
 from dragoman.accounts.entries import Summary
 from dragoman.accounts.periods import DAY, END_OF_TIME, bounds
@@ -83,9 +83,12 @@ def grouped(
 ) -> list[tuple[Any, Counts]]:
     """Days and months come in order, and other groups with the costliest first."""
     scope, conditions = _conditions(selection, by)
+    # The sum hides the column, or SQLite would walk every subject's rows by date to save itself a sort.
+    narrowed = selection.project or selection.key or selection.customer or selection.tag
+    date = totals.c.start + literal_column("0") if narrowed else totals.c.start
     columns = {
-        "day": totals.c.start,
-        "month": totals.c.start,
+        "day": date,
+        "month": date,
         "model": totals.c.model,
         "project": totals.c.project,
     }
@@ -99,8 +102,8 @@ def grouped(
         ).where(
             totals.c.span == span,
             totals.c.scope == scope,
-            totals.c.start >= start,
-            totals.c.start < end,
+            date >= start,
+            date < end,
             *conditions,
         )
         parts.append(part.group_by(group) if by else part.having(func.count() > 0))

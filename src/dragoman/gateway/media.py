@@ -20,7 +20,8 @@ MAX_PDF_PAGES = 1000
 
 
 class MediaAdapter:
-    def __init__(self, target: Target, native: bool, losses: Losses, fetcher: Fetcher) -> None:
+    def __init__(self, target: Target, native: bool, losses: Losses, fetcher: Fetcher | None) -> None:
+        """Without a fetcher this is a preview, and a note stands for what would be fetched."""
         self._profile = target.profile
         self._dialect = target.provider.dialect
         self._native = native
@@ -42,7 +43,7 @@ class MediaAdapter:
             for part in parts
             if type(part) is Media and part.url and self._must_fetch(part)
         ]:
-            self._fetched = await self._fetcher.fetch_all(wanted)
+            self._fetched = await self._fetcher.fetch_all(wanted) if self._fetcher else {}
         return [replace(message, parts=await self._parts(message.parts)) for message in messages]
 
     def _must_fetch(self, media: Media) -> bool:
@@ -58,7 +59,7 @@ class MediaAdapter:
             return False
         if not (allows(kind) or kind in ("pdf", "text_file") or not media.media_type):
             raise unsupported(media.path, f"{media.media_type} input")
-        if not (on_the_web and self._fetcher.enabled):
+        if not on_the_web or (self._fetcher and not self._fetcher.enabled):
             raise unsupported(media.path, f"{media.media_type or 'media'} by URL; send it inline")
         return True
 
@@ -91,7 +92,10 @@ class MediaAdapter:
         return replace(media, media_type=media_type or expected, data=data, url=None, original=None)
 
     async def _media(self, media: Media) -> Part:
-        if media.url in self._fetched and self._must_fetch(media):
+        if media.url and self._must_fetch(media):
+            if self._fetcher is None:
+                self._losses.emulate(media.path)
+                return Text(f"[The gateway would fetch {media.url} and send it here.]", path=media.path)
             media = self._inlined(media, *self._fetched[media.url])
         kind = media.kind
         if media.data is None or self._profile.allows(kind, self._native):

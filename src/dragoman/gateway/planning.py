@@ -11,7 +11,7 @@ from dragoman.gateway.media import MediaAdapter
 from dragoman.providers.fetching import Fetcher
 
 
-async def make_plan(request: Request, target: Target, tab: Tab, fetcher: Fetcher) -> Plan:
+async def make_plan(request: Request, target: Target, tab: Tab, fetcher: Fetcher | None) -> Plan:
     native, losses = request.dialect == target.provider.dialect, tab.call.losses
     plan = adapt(request, target.profile, native, losses)
     request = plan.request

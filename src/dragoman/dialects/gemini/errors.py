@@ -40,6 +40,9 @@ def read_error(status: int, body: bytes) -> GatewayError:
                 Quota(str(violation.get("quotaMetric", "")), str(violation.get("quotaId", "")))
                 for violation in _objects(detail.get("violations"))
             ]
+    if named := [quota.id for quota in error.quotas if quota.id and quota.id not in error.message]:
+        # Google's words suggest billing whichever limit it was, and only Gemini clients get the details.
+        error.message += f" (Quota: {', '.join(named)[:500]})"
     return error
 
 
