@@ -23,6 +23,8 @@ class Citation(Struct, frozen=True, gc=False):
     end: int
     byte_start: int
     byte_end: int
+    # A dialect and its JSON, where the provider wants the citation back as it gave it.
+    original: tuple[str, bytes] | None = None
 
 
 class Step(Struct, frozen=True, gc=False):

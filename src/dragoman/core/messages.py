@@ -54,6 +54,8 @@ class BasePart(Struct, kw_only=True, gc=False):
 
 class Text(BasePart):
     text: Prose
+    # The block that the text stands for, which its own dialect gets in its place.
+    original: "Opaque | None" = None
 
 
 class Thinking(BasePart):
@@ -106,7 +108,7 @@ class ToolResult(BasePart):
     name: str = ""
     # The result as a JSON object, where the client sent one.
     structured: dict[str, Raw] | None = None
-    is_error: bool = False
+    is_error: bool | None = None
     minted_id: bool = False
 
 

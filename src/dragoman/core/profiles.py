@@ -99,6 +99,9 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     budget_within_output: bool = False
     # It has no output schemas, but follows a tool's, so the answer is asked for as a call.
     schema_by_tool: bool = False
+    temperature_excludes_top_p: bool = False
+    # It takes one `cache_control` for the whole request, and places the mark itself.
+    request_cache_mark: bool = False
     call_id_pattern: str = ""
     tool_name_pattern: str = ""
     pdf_block: Literal["file", "document_url"] = "file"

@@ -70,6 +70,8 @@ class Reasoning(Struct, gc=False):
     effort: Effort | None = None
     budget: int | None = None  # -1 leaves it to the model
     show: bool | None = None
+    # The client's own settings, where they say more than the fields above.
+    native: dict[str, Any] | None = None
 
     def as_effort(self) -> Effort | None:
         if self.effort or self.budget is None or self.budget < 0:

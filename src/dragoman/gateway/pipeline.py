@@ -19,7 +19,7 @@ from dragoman.core.models import ModelCard
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import TokenCount
-from dragoman.dialects import gemini, openai_chat
+from dragoman.dialects import anthropic, gemini, openai_chat
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.gateway.blame import another_model_might_serve, most_telling
 from dragoman.gateway.demands import embedding_demand, generation_demand
@@ -38,7 +38,7 @@ from dragoman.resources.reasoning import Recall, context_of
 
 T = TypeVar("T")
 
-PROVIDER_SIDES = {side.name: side for side in (gemini.PROVIDER, openai_chat.PROVIDER)}
+PROVIDER_SIDES = {side.name: side for side in (anthropic.PROVIDER, gemini.PROVIDER, openai_chat.PROVIDER)}
 
 
 class Gateway:

@@ -6,12 +6,12 @@ from aiohttp import web
 
 from dragoman.accounts.tab import Tab
 from dragoman.core.errors import Fault, GatewayError, abandoned, internal_error
-from dragoman.dialects import gemini, openai_chat
-from dragoman.server import admin, gemini_api, merge_api, openai_api
+from dragoman.dialects import anthropic, gemini, openai_chat
+from dragoman.server import admin, anthropic_api, gemini_api, merge_api, openai_api
 from dragoman.server.exchange import Exchange, Services
 from dragoman.server.routes import Match, Router
 
-APIS = (openai_api.API, gemini_api.API, merge_api.API, admin.API)
+APIS = (openai_api.API, gemini_api.API, anthropic_api.API, merge_api.API, admin.API)
 # Merge's SDK looks for its health checks one level above its base URL.
 _HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz", "/merge/ready"}
 
@@ -26,6 +26,8 @@ class App:
         headers, url = http.headers, http.rel_url
         key = headers.get("x-goog-api-key") or (url.raw_query_string and url.query.get("key"))
         suggested = gemini.CLIENT if key else openai_chat.CLIENT
+        if not key and "anthropic-version" in headers:
+            suggested = anthropic.CLIENT
         match = self._router.match(http.method, url.raw_path, suggested.name)
         exchange = Exchange(http, self._services, match.client or suggested)
         try:

@@ -24,6 +24,8 @@ class Envelope(Struct, array_like=True, omit_defaults=True):
     thoughts: list[tuple[str, Signature | None]] = []
     # The envelope rides on a block of its own, and belongs to the block before that one.
     detached: bool = False
+    # It belongs to the block after its own instead.
+    leading: bool = False
 
     def seal(self) -> str:
         return pybase64.b64encode_as_string(_VERSION_1 + msgspec.msgpack.encode(self))

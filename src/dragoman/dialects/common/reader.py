@@ -135,18 +135,21 @@ class Track:
         """A hosted tool's work that is not a part of its own in the provider's dialect."""
         self.whole(Opaque("", step.kind, {}, hosted=True, step=step))
 
-    def cite_bytes(self, source: Source, start: int, end: int) -> None:
+    def cite_bytes(
+        self, source: Source, start: int, end: int, original: tuple[str, bytes] | None = None
+    ) -> None:
         """Offsets that fall outside the answer or inside a character are moved back."""
         before = self.answer[: max(start, 0)].decode(errors="ignore")
         first = len(before.encode())
         text = self.answer[first : max(end, first)].decode(errors="ignore")
         span = (len(before), len(before) + len(text), first, first + len(text.encode()))
-        self.events.append(Cite(self.index, Citation(source, text, *span)))
+        self.events.append(Cite(self.index, Citation(source, text, *span, original)))
 
     def cite(self, source: Source, start: int, end: int, origin: int = 0) -> None:
         """In characters, counted from `origin`, which is an earlier length of `answer`."""
         rest = self.answer[origin:].decode()
-        self.cite_bytes(source, *(origin + len(rest[: max(at, 0)].encode()) for at in (start, end)))
+        first, last = (origin + len(rest[: max(at, 0)].encode()) for at in (start, end))
+        self.cite_bytes(source, first, last)
 
     def close(self) -> None:
         part = self.open

@@ -1,0 +1,74 @@
+"""Media, thinking and call ids, which look the same in requests and replies."""
+
+import re
+from email.message import Message as Header
+
+import pybase64
+
+from dragoman.core.errors import invalid
+from dragoman.core.losses import unsupported
+from dragoman.core.messages import Media
+from dragoman.dialects.anthropic import wire
+from dragoman.dialects.common.media import from_base64, sniff, write_base64
+from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.wire import checked, decode_any, encode, to_json
+
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
+_SPELLED_OUT = "dg64_"
+
+
+def plain(block: wire.Block, path: str) -> Document:
+    """A block as it was sent, decoded throughout."""
+    body: Document = decode_any(checked(encode(to_json(block)), path))
+    return body
+
+
+def write_call_id(call_id: str) -> str:
+    """For a client, in a form that can be undone: some models want their own ids back."""
+    if _CALL_ID.fullmatch(call_id):
+        return call_id
+    return _SPELLED_OUT + pybase64.urlsafe_b64encode(call_id.encode()).decode().rstrip("=")
+
+
+def read_call_id(call_id: str, path: str) -> str:
+    if not call_id.startswith(_SPELLED_OUT):
+        return call_id
+    return from_base64(call_id[len(_SPELLED_OUT) :], path).decode(errors="replace")
+
+
+def write_thinking(text: str, signature: str) -> Document:
+    if signature.startswith(wire.REDACTED):
+        return {"type": "redacted_thinking", "data": signature[len(wire.REDACTED) :]}
+    return {"type": "thinking", "thinking": text, "signature": signature}
+
+
+def write_media(media: Media) -> Document:
+    kind, data = media.kind, media.data
+    source: Document
+    if data is None and kind in ("image", "pdf"):
+        source = {"type": "url", "url": media.url}
+    elif data is None:
+        raise unsupported(media.path, f"{media.media_type or 'media'} by URL; send it inline")
+    elif kind == "text_file":
+        source = {"type": "text", "media_type": "text/plain", "data": _text(data, media)}
+    else:
+        # Anthropic checks the type against the bytes, where other providers do not.
+        media_type = sniff(data) or media.media_type.partition(";")[0].strip().lower().replace(
+            "/jpg", "/jpeg"
+        )
+        if media_type not in (_IMAGE_TYPES if kind == "image" else ("application/pdf",)):
+            raise unsupported(media.path, f"{media.media_type or 'binary'} input")
+        source = {"type": "base64", "media_type": media_type, "data": write_base64(data)}
+    if kind == "image":
+        return {"type": "image", "source": source}
+    return {"type": "document", "source": source, **({"title": media.filename} if media.filename else {})}
+
+
+def _text(data: bytes, media: Media) -> str:
+    header = Header()
+    header["Content-Type"] = media.media_type
+    try:
+        return data.decode(header.get_content_charset("utf-8"))
+    except (ValueError, LookupError):
+        raise invalid(media.path, "the file is not text in the charset that its media type names") from None

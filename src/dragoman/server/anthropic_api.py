@@ -1,0 +1,52 @@
+"""Anthropic's routes."""
+
+from collections.abc import Awaitable
+from functools import partial
+
+from aiohttp import web
+
+from dragoman.dialects import anthropic
+from dragoman.dialects.anthropic import models
+from dragoman.dialects.anthropic.read_request import Headers, read_count_request, read_request
+from dragoman.dialects.anthropic.write_reply import AnthropicWriter, write_count
+from dragoman.server.exchange import Exchange
+from dragoman.server.generating import count, generate
+from dragoman.server.routes import Api, Route
+
+
+def _switches(exchange: Exchange) -> Headers:
+    headers = exchange.http.headers
+    found: Headers = (
+        (("anthropic-version", version),) if (version := headers.get("anthropic-version")) else ()
+    )
+    if betas := headers.getall("anthropic-beta", None):
+        found += (("anthropic-beta", ",".join(betas)),)
+    return found
+
+
+def _generate(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return generate(exchange, partial(read_request, headers=_switches(exchange)), AnthropicWriter)
+
+
+def _count(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return count(exchange, partial(read_count_request, headers=_switches(exchange)), write_count)
+
+
+async def _list_models(exchange: Exchange) -> web.StreamResponse:
+    return exchange.respond_json(models.write_models(exchange.model_cards(), exchange.http.query))
+
+
+async def _get_model(exchange: Exchange) -> web.StreamResponse:
+    return exchange.respond_json(models.write_model(exchange.model_card(exchange.path_values["model"])))
+
+
+API = Api(
+    anthropic.CLIENT,
+    "(?:/anthropic)?/v1",
+    (
+        Route("POST", "/messages", _generate),
+        Route("POST", "/messages/count_tokens", _count),
+        Route("GET", "/models", _list_models),
+        Route("GET", "/models/{model+}", _get_model),
+    ),
+)
