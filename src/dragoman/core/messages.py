@@ -50,6 +50,8 @@ class BasePart(Struct, kw_only=True, gc=False):
     extras: Extras | None = None
     # Where the part stands in the client's request. Set only on parts that a report could name.
     path: str = ""
+    # How its own dialect wrote it, where the rest of that, such as an item's id, means nothing elsewhere.
+    native: Any = None
 
 
 class Text(BasePart):

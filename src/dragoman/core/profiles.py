@@ -27,6 +27,7 @@ Feature = Literal[
     "tool_choice_none",
     "named_tool_choice",
     "parallel_tool_calls",
+    "custom_tools",
     "web_search",
     "code_execution",
     "url_context",

@@ -31,12 +31,13 @@ class Tool(Struct, gc=False):
     # Fields that replace `parameters` in the client's own dialect.
     native_schema: dict[str, Raw] | None = None
     path: str = ""
+    native: Any = None  # The client's own declaration, where this function only stands in for it.
 
 
 class HostedTool(Struct, gc=False):
     """A tool that the provider runs itself."""
 
-    kind: Literal["web_search", "code_execution", "url_context", "other"]
+    kind: Literal["web_search", "code_execution", "url_context", "image_output", "other"]
     dialect: str
     body: dict[str, Any]
     path: str
@@ -133,6 +134,13 @@ class Request(BaseRequest, kw_only=True):
     wants_report: bool = False
     # The client's headers that switch features on, for a provider of its own dialect.
     headers: tuple[tuple[str, str], ...] = ()
+    # The paths of tools that are not plain functions, and whether this provider gets functions for them.
+    special_tools: list[str] = []
+    wrap_tools: bool = False
+    # The admin may leave state with the provider, and point at it.
+    by_admin: bool = False
+    # What else a provider of the client's own dialect needs, in a form that only that dialect knows.
+    native: Any = None
 
 
 class EmbedInput(Struct, gc=False):

@@ -13,6 +13,8 @@ from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Media, Message, Text, decoded
 from dragoman.core.profiles import Feature, Profile
 from dragoman.core.requests import HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
+from dragoman.core.requests import HostedTool, OutputFormat, Request
+from dragoman.dialects.common.options import drop_tool_options
 from dragoman.dialects.common.wire import decode_any, encode, readable
 from dragoman.gateway.filters import AnswerFromCall, Filter, StopAt, Unwrap, without_alternatives
 from dragoman.gateway.history import loop_lacks_thinking
@@ -54,6 +56,10 @@ def adapt(original: Request, profile: Profile, native: bool, losses: Losses) -> 
         _adapt_ranges(request, profile, losses)
     if request.tools or request.hosted_tools:
         _adapt_tools(request, profile, native, losses)
+    if request.special_tools and not (native and profile.allows("custom_tools", native)):
+        request.wrap_tools = True
+        for path in request.special_tools:
+            losses.emulate(path)
     if request.output:
         _adapt_output(plan, request.output, profile, native, losses)
     for modality in request.modalities:
@@ -129,6 +135,14 @@ def _adapt_hosted_tools(request: Request, profile: Profile, native: bool, losses
     for tool in request.hosted_tools:
         able = native if tool.kind == "other" else profile.allows(tool.kind, native)
         able = able and (native or not request.tools or "hosted_with_tools" not in profile.lacks)
+        if tool.kind == "image_output" and not native:
+            # Elsewhere it is a kind of output, which models that call functions refuse to be asked for.
+            if able and (tool.essential or not request.tools):
+                request.modalities = ("text", "image")
+                losses.emulate(tool.path)
+                drop_tool_options(tool, losses)
+                continue
+            able = False
         (served if able else missing).append(tool)
     choice = request.tool_choice
     forced = bool(choice and choice.mode == "required" and not request.tools)

@@ -49,7 +49,7 @@ class Generation:
         options.translating = request.dialect != remote.side.name
         if request.tools:
             options.tool_names = _aliases(request, target)
-        plain = not (plan.filters or options.tool_names) and plan.candidates == 1
+        plain = not (plan.filters or options.tool_names or request.wrap_tools) and plan.candidates == 1
         options.relay = relay and plain and request.stream == streaming
 
         async def start(outgoing: Outgoing) -> Leg:

@@ -1,16 +1,10 @@
 """OpenAI's error object, both ways."""
 
-from dragoman.core.errors import Fault, GatewayError
+from dragoman.core.errors import GatewayError
 from dragoman.dialects.common.failures import classify, error_object
+from dragoman.dialects.common.openai_errors import openai_error
 from dragoman.dialects.common.sides import ErrorReply
 from dragoman.dialects.openai_chat.wire import NAME
-
-_TYPES = {
-    401: "authentication_error",
-    402: "insufficient_quota",
-    403: "permission_error",
-    429: "rate_limit_error",
-}
 
 
 def read_error(status: int, body: bytes) -> GatewayError:
@@ -18,16 +12,4 @@ def read_error(status: int, body: bytes) -> GatewayError:
 
 
 def write_error(error: GatewayError) -> ErrorReply:
-    native = error.native.get(NAME, {})
-    own_type, own_param = native.get("type"), native.get("param")
-    fallback_type = _TYPES.get(
-        error.status, "invalid_request_error" if error.status < 500 else "server_error"
-    )
-    body = {
-        **native,
-        "message": error.message,
-        "type": own_type if isinstance(own_type, str) else fallback_type,
-        "param": error.field or (own_param if isinstance(own_param, str) else None),
-        "code": Fault.UNAUTHENTICATED.code if error.fault is Fault.NO_KEY else error.code,
-    }
-    return ErrorReply(error.status, {"error": body})
+    return openai_error(error, NAME)

@@ -17,6 +17,7 @@ from dragoman.core.messages import (
 )
 from dragoman.core.requests import HostedTool, Reasoning, Request, Tool
 from dragoman.dialects.common.envelopes import unseal
+from dragoman.dialects.common.freeform import freeform_tool, wrap_input
 from dragoman.dialects.common.openai_style import (
     check_tool_choice,
     read_effort,
@@ -130,10 +131,16 @@ def _read_tools(chat: wire.ChatRequest, request: Request) -> None:
             if tool.unknown or function.unknown:
                 declared.extras = gather(NAME, ((), tool), (("function",), function))
             request.tools.append(declared)
-        elif tool.type == "function":
-            raise malformed(f"tools[{at}].function", "this field is required")
+        elif custom := tool.custom:
+            grammar = (custom.format or {}).get("grammar")
+            declared = freeform_tool(custom.name, custom.description, grammar, f"tools[{at}]")
+            declared.native, declared.extras = to_json(tool), gather(NAME, ((), tool), (("custom",), custom))
+            request.tools.append(declared)
+            request.special_tools.append(declared.path)
+        elif tool.type in ("function", "custom"):
+            raise malformed(f"tools[{at}].{tool.type}", "this field is required")
         else:
-            hosted = HostedTool("other", NAME, to_json(tool), f"tools[{at}]", essential=tool.type == "custom")
+            hosted = HostedTool("other", NAME, to_json(tool), f"tools[{at}]")
             hosted.kind = "web_search" if tool.type.endswith(("web_search", "browser_search")) else "other"
             request.hosted_tools.append(hosted)
     if options := optional_object(chat.web_search_options, "web_search_options"):
@@ -226,6 +233,8 @@ def _read_assistant(message: wire.Message, parts: list[Part], at: int) -> None:
 def _read_call(call: wire.ToolCall, path: str) -> Part:
     function = call.function
     if function is None:
+        if call.custom and call.id:
+            return ToolCall(call.id, call.custom.name, wrap_input(call.custom.input), path=path, native=call)
         if call.type in (None, "function"):
             raise malformed(f"{path}.function", "this field is required")
         return Opaque(NAME, "tool call", to_json(call), path=path)

@@ -63,10 +63,16 @@ class CalledFunction(Wire):
     parsed_arguments: Raw = ABSENT  # The SDK's own reading of `arguments`.
 
 
+class CalledCustom(Wire):
+    name: str
+    input: str = ""
+
+
 class ToolCall(Wire):
     id: str | None = None
     type: str | None = None
     function: CalledFunction | None = None
+    custom: CalledCustom | None = None
     index: int | None = None
     extra_content: ExtraContent | None = None
 
@@ -95,9 +101,16 @@ class Function(Wire):
     strict: bool | None = None
 
 
+class Custom(Wire):
+    name: Name
+    description: str | None = None
+    format: dict[str, Any] | None = None
+
+
 class Tool(Wire):
     type: str = "function"
     function: Function | None = None
+    custom: Custom | None = None
 
 
 class StreamOptions(Wire):

@@ -21,7 +21,7 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import own_signature
 from dragoman.dialects.common.names import call_id_alias, tool_alias
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.wire import as_object
+from dragoman.dialects.common.wire import as_object, to_json
 from dragoman.dialects.openai_chat.blocks import write_media, write_slot
 from dragoman.dialects.openai_chat.wire import NAME
 
@@ -186,6 +186,8 @@ class MessageWriter:
             self.losses.discard(part.extras, part.path)
 
     def _call(self, call: ToolCall) -> Document:
+        if call.native and self.native and not self.request.wrap_tools:
+            return {"id": call.id, "type": "custom", "custom": to_json(call.native.custom)}
         written: Document = {
             "id": call_id_alias(call.id, self.profile, self.native),
             "type": "function",

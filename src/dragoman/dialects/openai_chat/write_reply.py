@@ -23,6 +23,7 @@ from dragoman.core.messages import Extras, Media, Opaque, Part, Signature, Text,
 from dragoman.core.replies import Candidate, Reply
 from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import slot_value
+from dragoman.dialects.common.freeform import is_freeform, unwrap_input
 from dragoman.dialects.common.media import write_base64, write_url
 from dragoman.dialects.common.openai_style import write_annotations
 from dragoman.dialects.common.sides import Document
@@ -69,6 +70,10 @@ class ChatWriter:
         self._has_logprobs = False
         self._relayed = False
         self._head = b""
+        self._freeform = (
+            [tool.name for tool in request.tools if is_freeform(tool)] if request.special_tools else ()
+        )
+        self._in_freeform: set[int] = set()  # Candidates whose open call is held until it can be unwrapped.
 
     def can_write(self, finish: Finish) -> bool:
         return finish.reason != "failed"
@@ -90,7 +95,9 @@ class ChatWriter:
                 field = "content" if type(part) is Text else "reasoning_content"
                 message[field] = (message.get(field) or "") + decoded(part.text)
             elif type(part) is ToolCall:
-                message.setdefault("tool_calls", []).append(_tool_call(part, progress))
+                message.setdefault("tool_calls", []).append(
+                    _tool_call(part, progress, part.name in self._freeform)
+                )
             for field, value in self._close_part(part, progress).items():
                 message[field] = message.get(field, []) + value if field == "images" else value
         progress.citations = candidate.citations
@@ -119,7 +126,8 @@ class ChatWriter:
         for event in events:
             if type(event) is Delta:
                 if event.kind == "arguments" or self._has_logprobs:
-                    chunks.append(self._chunk(event.candidate, self._delta(event)))
+                    if event.candidate not in self._in_freeform:
+                        chunks.append(self._chunk(event.candidate, self._delta(event)))
                 else:
                     field = _TEXT_FIELDS[event.kind]
                     chunks.append(_TEXT_CHUNK % (self._head, event.candidate, field, encode(event.text)))
@@ -149,7 +157,13 @@ class ChatWriter:
             self._progress[index] = _Progress()
             chunks.append(self._chunk(index, {"role": "assistant", "content": ""}))
         progress = self._progress[index]
-        if type(event) is PartStart and type(event.part) is ToolCall:
+        if type(event) is PartStart and type(event.part) is ToolCall and event.part.name in self._freeform:
+            self._in_freeform.add(index)
+        elif type(event) is PartEnd and type(event.part) is ToolCall and index in self._in_freeform:
+            self._in_freeform.remove(index)
+            call = _tool_call(event.part, progress, freeform=True)
+            chunks.append(self._chunk(index, {"tool_calls": [{"index": progress.calls - 1, **call}]}))
+        elif type(event) is PartStart and type(event.part) is ToolCall:
             call = _tool_call(event.part, progress)
             call["function"]["arguments"] = ""
             chunks.append(self._chunk(index, {"tool_calls": [{"index": progress.calls - 1, **call}]}))
@@ -226,8 +240,11 @@ class ChatWriter:
             self._call.reply_losses.carry(extras, NAME, into, path)
 
 
-def _tool_call(call: ToolCall, progress: _Progress) -> Document:
+def _tool_call(call: ToolCall, progress: _Progress, freeform: bool = False) -> Document:
     progress.calls += 1
+    if freeform:
+        custom = {"name": call.name, "input": unwrap_input(call.arguments)}
+        return {"id": call.id, "type": "custom", "custom": custom, **progress.take_slot(call.signature)}
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function, **progress.take_slot(call.signature)}
 

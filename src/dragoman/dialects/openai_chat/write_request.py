@@ -8,7 +8,7 @@ from dragoman.core.requests import OutputFormat, Request, Tool, ToolChoice
 from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.options import drop_format_options, drop_tool_options
 from dragoman.dialects.common.sides import Document, Outgoing
-from dragoman.dialects.openai_chat.strict import strict_form
+from dragoman.dialects.common.strict import schema_spec
 from dragoman.dialects.openai_chat.wire import NAME
 from dragoman.dialects.openai_chat.write_messages import MessageWriter
 
@@ -74,7 +74,8 @@ def _write_logprobs(alternatives: int, profile: Profile, document: Document) -> 
 
 def _write_tools(request: Request, profile: Profile, losses: Losses, document: Document) -> None:
     offered, choice = request.tools, request.tool_choice
-    if choice and choice.native and request.dialect == NAME:
+    as_sent = request.dialect == NAME and not request.wrap_tools
+    if choice and choice.native and as_sent:
         document["tool_choice"] = choice.native
     elif choice and request.tools:
         document["tool_choice"] = _tool_choice(choice, profile)
@@ -84,7 +85,7 @@ def _write_tools(request: Request, profile: Profile, losses: Losses, document: D
                 losses.emulate(request.path("tool_choice"))
         if choice.validated:
             losses.drop(f"{request.path('tool_choice')}.mode")
-    tools = [_tool(tool, profile, losses) for tool in offered]
+    tools = [tool.native if tool.native and as_sent else _tool(tool, profile, losses) for tool in offered]
     for hosted in request.hosted_tools:
         if hosted.dialect != NAME:
             document["web_search_options"] = {}
@@ -127,14 +128,4 @@ def _response_format(output: OutputFormat, request: Request, profile: Profile, l
     drop_format_options(output, losses)
     if output.schema is None:
         return {"type": "json_object"}
-    spec: Document = {"name": output.name or "response", "schema": output.schema}
-    if output.description:
-        spec["description"] = output.description
-    if output.strict is not None:
-        spec["strict"] = output.strict
-    elif output.enforced and "schema_without_strict" not in profile.has:
-        if closed := strict_form(output.schema):
-            spec["schema"], spec["strict"] = closed, True
-        else:
-            losses.emulate(request.path("output"))
-    return {"type": "json_schema", "json_schema": spec}
+    return {"type": "json_schema", "json_schema": schema_spec(output, request, profile, losses)}

@@ -4,6 +4,10 @@ from typing import Any
 
 from msgspec import Raw
 
+from dragoman.core.losses import Losses
+from dragoman.core.profiles import Profile
+from dragoman.core.requests import OutputFormat, Request
+from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import decode_any
 
 # https://platform.openai.com/docs/guides/structured-outputs#supported-schemas
@@ -12,6 +16,21 @@ _STRICT_KEYWORDS = {
     *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
     *("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
+
+
+def schema_spec(output: OutputFormat, request: Request, profile: Profile, losses: Losses) -> Document:
+    assert output.schema is not None
+    spec: Document = {"name": output.name or "response", "schema": output.schema}
+    if output.description:
+        spec["description"] = output.description
+    if output.strict is not None:
+        spec["strict"] = output.strict
+    elif output.enforced and "schema_without_strict" not in profile.has:
+        if closed := strict_form(output.schema):
+            spec["schema"], spec["strict"] = closed, True
+        else:
+            losses.emulate(request.path("output"))
+    return spec
 
 
 def strict_form(schema: Raw) -> dict[str, Any] | None:
