@@ -13,7 +13,6 @@ from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Media, Message, Text, decoded
 from dragoman.core.profiles import Feature, Profile
 from dragoman.core.requests import HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
-from dragoman.core.requests import HostedTool, OutputFormat, Request
 from dragoman.dialects.common.options import drop_tool_options
 from dragoman.dialects.common.wire import decode_any, encode, readable
 from dragoman.gateway.filters import AnswerFromCall, Filter, StopAt, Unwrap, without_alternatives

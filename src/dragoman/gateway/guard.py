@@ -32,6 +32,10 @@ class Guard:
         self._endings = tuple(f".{field}" for field in guarded if field[0] != ".")
 
     def check_options(self, request: BaseRequest) -> None:
+        if isinstance(
+            request, EmbedRequest
+        ):  # Dialects share embeddings APIs, and so pass each other's fields.
+            self._dialect = request.dialect
         self._extras(request.extras, "")
         if isinstance(request, Request):
             for hosted in request.hosted_tools:

@@ -19,7 +19,7 @@ from dragoman.core.models import ModelCard
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import TokenCount
-from dragoman.dialects import anthropic, gemini, openai_chat
+from dragoman.dialects import anthropic, gemini, openai_chat, openai_responses
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.gateway.blame import another_model_might_serve, most_telling
 from dragoman.gateway.demands import embedding_demand, generation_demand
@@ -39,6 +39,12 @@ from dragoman.resources.reasoning import Recall, context_of
 T = TypeVar("T")
 
 PROVIDER_SIDES = {side.name: side for side in (anthropic.PROVIDER, gemini.PROVIDER, openai_chat.PROVIDER)}
+# OpenAI has one embeddings API beside both of its others.
+PROVIDER_SIDES[openai_responses.PROVIDER.name] = replace(
+    openai_responses.PROVIDER,
+    write_embed=openai_chat.PROVIDER.write_embed,
+    read_embeddings=openai_chat.PROVIDER.read_embeddings,
+)
 
 
 class Gateway:

@@ -7,11 +7,11 @@ from aiohttp import web
 from dragoman.accounts.tab import Tab
 from dragoman.core.errors import Fault, GatewayError, abandoned, internal_error
 from dragoman.dialects import anthropic, gemini, openai_chat
-from dragoman.server import admin, anthropic_api, gemini_api, merge_api, openai_api
+from dragoman.server import admin, anthropic_api, gemini_api, merge_api, openai_api, responses_api
 from dragoman.server.exchange import Exchange, Services
 from dragoman.server.routes import Match, Router
 
-APIS = (openai_api.API, gemini_api.API, anthropic_api.API, merge_api.API, admin.API)
+APIS = (openai_api.API, responses_api.API, gemini_api.API, anthropic_api.API, merge_api.API, admin.API)
 # Merge's SDK looks for its health checks one level above its base URL.
 _HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz", "/merge/ready"}
 

@@ -22,6 +22,7 @@ _FAULTS = {
 }
 _STALE_SIGNATURE = re.compile(
     r"invalid_encrypted_content|encrypted content .* could not be"
+    r"|Item with id 'rs_\w+' not found|'reasoning' was provided without its required following item"
     r"|Invalid `?(signature|data)`? in `?\w*thinking"
     r"|(Corrupted|Invalid) thought signature|thought signature is not valid",
     re.IGNORECASE,
@@ -64,7 +65,7 @@ def classify(status: int, details: dict[str, Any], dialect: str) -> GatewayError
     fault = _FAULTS.get(status) or (Fault.INVALID if 400 <= status < 500 else Fault.BAD_UPSTREAM)
     if fault in (Fault.INVALID, Fault.TOO_LARGE) and _OVERFLOW.search(f"{code} {message}"):
         return GatewayError(Fault.CONTEXT_OVERFLOW, message, native={dialect: details})
-    if fault is Fault.INVALID and _STALE_SIGNATURE.search(f"{code} {message}"):
+    if fault in (Fault.INVALID, Fault.NOT_FOUND) and _STALE_SIGNATURE.search(f"{code} {message}"):
         fault = Fault.STALE_SIGNATURE
     keep_status = fault is Fault.INVALID or status == 500
     return GatewayError(

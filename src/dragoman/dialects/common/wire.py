@@ -42,6 +42,9 @@ class Unknown(dict[str, Raw]):
 class Wire(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     unknown: Unknown | None = None
 
+    def undeclared(self, name: str) -> Raw | None:
+        return self.unknown.get(name) if self.unknown else None
+
 
 # Media makes a body large. Skipping over it twice would cost more than decoding the text around it.
 LARGE_BODY = 2**20
