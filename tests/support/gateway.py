@@ -12,13 +12,22 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 ADMIN_KEY = "dg_admin_key_for_tests"
+# Cloud libraries would otherwise ask the machine's metadata service for credentials.
+NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 _KEPT = re.compile(r"PATH|SYSTEMROOT|HF_HUB_.*|SSL_CERT_.*|.*_CA_BUNDLE")
 
 
 def environment(home, **extra):
     kept = {name: value for name, value in os.environ.items() if _KEPT.fullmatch(name)}
     models = os.environ.get("DRAGOMAN_MODELS_DIR") or str(ROOT / ".models_cache")
-    return {**kept, "HOME": str(home), "PYTHONUTF8": "1", "DRAGOMAN_MODELS_DIR": models, **extra}
+    return {
+        **kept,
+        **NO_METADATA,
+        "HOME": str(home),
+        "PYTHONUTF8": "1",
+        "DRAGOMAN_MODELS_DIR": models,
+        **extra,
+    }
 
 
 def command(home, *arguments, stdin=None, **variables):

@@ -48,7 +48,8 @@ class Target(Struct, frozen=True):
 
     @property
     def embedding(self) -> bool:
-        return "embed" in self.model.lower() if self.config.embedding is None else self.config.embedding
+        name = self.config.base_model or self.model
+        return "embed" in name.lower() if self.config.embedding is None else self.config.embedding
 
 
 class Route(Struct, frozen=True):
@@ -148,9 +149,8 @@ class Catalog:
             return f"Several providers serve {name!r}. Name one of: {', '.join(found)}"
         provider = name.partition("/")[0]
         if "/" in name and provider not in self.providers and (preset := presets().providers.get(provider)):
-            switch = (
-                f"set {preset.key_variables[0]}" if preset.key_variables else f"add [providers.{provider}]"
-            )
+            by_key = preset.key_variables and not preset.needs_address
+            switch = f"set {preset.key_variables[0]}" if by_key else f"add [providers.{provider}]"
             return f"No model is named {name!r}: the provider {provider} is not switched on ({switch})"
         known = {card.name: card.name for card in self.cards}
         known = {full.partition("/")[2]: full for full in known if "/" in full} | known
@@ -161,16 +161,20 @@ class Catalog:
     def _target(self, name: str, dialect: str | None = None) -> Target:
         provider_name, _, model = name.partition("/")
         provider, config = self.providers[provider_name], self._models.get(name, ModelConfig())
-        provider = provider.speaking(presets().only_dialect(provider.preset_name, model) or dialect)
-        listing = find_listing(provider.preset.prices, model)
+        known_as = config.base_model or model
+        provider = provider.speaking(presets().only_dialect(provider.preset_name, known_as) or dialect)
+        listing = find_listing(provider.preset.prices, known_as)
+        layers = presets().layers(provider.dialect, provider.preset_name, known_as)
+        # Where one provider serves several makers' models, each verifies only its own signatures.
+        issuer = "/".join([provider.name, *[layer["issuer"] for layer in layers if "issuer" in layer][-1:]])
         limits = {
             "context_window": config.context_window or (listing and listing.context_window),
             "max_output_tokens": config.max_output_tokens,
         }
         profile = build_profile(
             [
-                *presets().layers(provider.dialect, provider.preset_name, model),
-                {"has": provider.config.has, "lacks": provider.config.lacks, "issuer": provider.name},
+                *layers,
+                {"has": provider.config.has, "lacks": provider.config.lacks, "issuer": issuer},
                 {
                     "has": config.has,
                     "lacks": config.lacks,

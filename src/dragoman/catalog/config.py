@@ -58,6 +58,11 @@ class ProviderConfig(Struct, frozen=True):
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[str, str] = {}
+    region: str | None = None
+    aws_profile: str | None = None
+    project: str | None = None
+    location: str | None = None
+    api_version: str | None = None
     connect_timeout: Seconds = 5
     timeout: Seconds = 600
     has: tuple[str, ...] = ()
@@ -94,6 +99,8 @@ class ModelConfig(RatesConfig, frozen=True):
     has: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
     source: str | None = None
+    # The catalogue's name for it, where the provider knows it by a deployment's name or an ARN.
+    base_model: str | None = None
 
 
 class RouteConfig(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The data in presets.toml, and how its layers make a profile."""
+"""The data in presets.toml and clouds.toml, and how its layers make a profile."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -25,6 +25,9 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True):
     model_prefix: str = ""
     limits_url: str | None = None
     profile: Layer = {}
+    cloud: str = ""  # Whose addresses, paths and credentials it has; see catalog/clouds.py.
+    needs_address: bool = False  # Its key alone does not switch it on.
+    like: str | None = None  # A preset whose models it serves, and whose profile and families come first.
     # Further dialects at the same address, each with what differs from `profile` there.
     also_speaks: dict[str, Layer] = {}
 
@@ -34,6 +37,8 @@ class Family(Struct, frozen=True, forbid_unknown_fields=True):
     profile: Layer = {}
     dialect: str | None = None
     provider: str | None = None
+    # A dialect whose families apply here too, and the word at which its names start within these.
+    borrows: tuple[str, str] | None = None
     only_in: str | None = None  # The one dialect in which the provider serves these models.
 
 
@@ -44,23 +49,35 @@ class Presets(Struct, frozen=True, forbid_unknown_fields=True):
 
     def layers(self, dialect: str, preset: str | None, model: str) -> list[Layer]:
         layers = [self.dialects[dialect]]
-        if preset:
-            layers += [self.providers[preset].profile, self.providers[preset].also_speaks.get(dialect, {})]
-        return layers + [
-            family.profile
-            for family in self.families
-            if (family.dialect == dialect or (preset and family.provider == preset))
-            and matches(model, family.models)
-        ]
+        lineage = self._lineage(preset)
+        for name in lineage:
+            layers += [self.providers[name].profile, self.providers[name].also_speaks.get(dialect, {})]
+        return layers + self._family_layers(dialect, lineage, model)
+
+    def _family_layers(self, dialect: str, lineage: list[str], model: str) -> list[Layer]:
+        layers = []
+        for family in self.families:
+            if (family.dialect == dialect or family.provider in lineage) and matches(model, family.models):
+                if family.borrows:
+                    lender, word = family.borrows
+                    layers += self._family_layers(lender, [], word + model.partition(word)[2])
+                layers.append(family.profile)
+        return layers
+
+    def _lineage(self, preset: str | None) -> list[str]:
+        return [*self._lineage(self.providers[preset].like), preset] if preset else []
 
     def only_dialect(self, preset: str | None, model: str) -> str | None:
-        bound = (each for each in self.families if each.only_in and each.provider == preset)
+        bound = (each for each in self.families if each.only_in and each.provider in self._lineage(preset))
         return next((family.only_in for family in bound if matches(model, family.models)), None)
 
 
 @cache
 def presets() -> Presets:
-    return msgspec.toml.decode(files(__package__).joinpath("presets.toml").read_bytes(), type=Presets)
+    text = b"\n".join(
+        files(__package__).joinpath(name).read_bytes() for name in ("presets.toml", "clouds.toml")
+    )
+    return msgspec.toml.decode(text, type=Presets)
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

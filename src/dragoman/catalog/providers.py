@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dragoman.catalog.clouds import locate
 from dragoman.catalog.config import Config, ConfigError, ProviderConfig, nearest, setting
 from dragoman.catalog.presets import Preset, presets
 
@@ -51,7 +52,7 @@ def configured_providers(config: Config, environment: Mapping[str, str]) -> dict
     implied = {
         name: ProviderConfig()
         for name, preset in presets().providers.items()
-        if name == LOCAL or _key_from(preset, environment)
+        if name == LOCAL or (_key_from(preset, environment) and not preset.needs_address)
     }
     return {name: _provider(name, own, environment) for name, own in (implied | config.providers).items()}
 
@@ -70,11 +71,13 @@ def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str])
         raise ConfigError(f"{path}: this name belongs to the embedded engine; choose another")
     preset_name, preset = _preset(name, config, path)
     base_url = (config.base_url or preset.base_url).rstrip("/")
-    if name != LOCAL:
-        _check_url(base_url, f"{path}.base_url")
     # A key from the environment goes to another address only if the config says so.
     inherits_key = base_url == preset.base_url or name == preset_name
     api_key = config.api_key or (_key_from(preset, environment) if inherits_key else None)
+    config = locate(preset.cloud, config, bool(api_key), environment, path)
+    base_url = (config.base_url or base_url).rstrip("/")
+    if name != LOCAL:
+        _check_url(base_url, f"{path}.base_url")
     if not api_key and preset.key_variables and base_url == preset.base_url:
         raise ConfigError(f"{path}.api_key: set it, or the environment variable {preset.key_variables[0]}")
     for field, text in (

@@ -113,6 +113,21 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     logprobs_need_alternatives: bool = False
     # It enforces only anchored schema patterns without classes such as `\d`, and ignores the rest.
     plain_patterns: bool = False
+    # Converse serves many families, and these tell them apart.
+    claude: bool = False
+    # The model's own fields that switch reasoning on, by path; an empty value stands for the effort.
+    # Without any, thinking is asked for in Claude's form.
+    reasoning_fields: dict[str, str] = {}
+    cites_documents: bool = False
+    caches_unasked: bool = False  # A conversation with no cache marks is given some.
+    caches_tools: bool = True  # A cache point may follow a tool, a call, a result or a PDF.
+    caches_for_an_hour: bool = True
+    result_media: tuple[str, ...] = ("image", "document")  # The blocks that a tool result may hold.
+    result_status: bool = True
+    tool_use_stands_alone: bool = False  # A turn with calls or results may hold nothing else.
+    # Which request it takes for embeddings, where its provider has several, and the vector sizes on offer.
+    embedding_body: Literal["", "cohere", "nova", "content"] = ""
+    embedding_sizes: tuple[int, ...] = ()
     # Fields that point at state which the provider holds, or that change what it bills. Each is the end
     # of a path; one that starts with a dot is a whole path.
     guarded_fields: frozenset[str] = frozenset()

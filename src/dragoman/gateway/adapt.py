@@ -86,7 +86,9 @@ def _adapt_reasoning(request: Request, profile: Profile, native: bool, losses: L
             losses.drop(request.path("reasoning"))
         request.reasoning = None
         return
-    if effort == "none" or (effort is None and request.reasoning.budget is None):
+    # Asking to see Claude's thinking switches it on.
+    shown = request.reasoning.show and profile.signed_thinking_rules and not native
+    if effort == "none" or (effort is None and request.reasoning.budget is None and not shown):
         return
     forced = not native and request.tool_choice and request.tool_choice.mode == "required"
     if profile.signed_thinking_rules and (forced or loop_lacks_thinking(request.messages, profile, native)):

@@ -1,9 +1,8 @@
 """Wording a failed attempt for the client, and deciding whether another model should get a turn."""
 
-from typing import Any
-
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import Fault, GatewayError
+from dragoman.dialects.common.failures import redact
 
 _CLIENTS_OWN = (
     Fault.MALFORMED,
@@ -12,8 +11,6 @@ _CLIENTS_OWN = (
     Fault.CONTEXT_OVERFLOW,
     Fault.TOO_LARGE,
 )
-# Shorter values, such as `EMPTY`, are placeholders that would match ordinary words.
-_SHORTEST_SECRET = 6
 
 
 def another_model_might_serve(error: GatewayError) -> bool:
@@ -34,19 +31,8 @@ def attribute(error: GatewayError, target: Target) -> GatewayError:
         if not error.native:
             joint = " " if error.message[:1].islower() else ": "
             error.message = f"{target.name}{joint}{error.message}"
-        for secret in (provider.api_key, *provider.config.headers.values()):
-            if secret and len(secret) >= _SHORTEST_SECRET:
-                error.message, error.code = _redact([error.message, error.code], secret)
-                error.native = _redact(error.native, secret)
+        redact(error, (provider.api_key, *provider.config.headers.values()))
     return error
-
-
-def _redact(value: Any, secret: str) -> Any:
-    if isinstance(value, dict):
-        return {_redact(key, secret): _redact(item, secret) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redact(item, secret) for item in value]
-    return value.replace(secret, "[redacted]") if isinstance(value, str) else value
 
 
 def most_telling(errors: list[GatewayError]) -> GatewayError:

@@ -19,7 +19,7 @@ from dragoman.core.models import ModelCard
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import TokenCount
-from dragoman.dialects import anthropic, gemini, openai_chat, openai_responses
+from dragoman.dialects import anthropic, bedrock, gemini, openai_chat, openai_responses
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.gateway.blame import another_model_might_serve, most_telling
 from dragoman.gateway.demands import embedding_demand, generation_demand
@@ -30,6 +30,7 @@ from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import without_signatures
 from dragoman.gateway.metering import Meter
 from dragoman.gateway.planning import make_plan
+from dragoman.providers.clouds import remote_for
 from dragoman.providers.fetching import Fetcher
 from dragoman.providers.local import Local
 from dragoman.providers.remote import Remote
@@ -38,7 +39,9 @@ from dragoman.resources.reasoning import Recall, context_of
 
 T = TypeVar("T")
 
-PROVIDER_SIDES = {side.name: side for side in (anthropic.PROVIDER, gemini.PROVIDER, openai_chat.PROVIDER)}
+PROVIDER_SIDES = {
+    side.name: side for side in (anthropic.PROVIDER, bedrock.PROVIDER, gemini.PROVIDER, openai_chat.PROVIDER)
+}
 # OpenAI has one embeddings API beside both of its others.
 PROVIDER_SIDES[openai_responses.PROVIDER.name] = replace(
     openai_responses.PROVIDER,
@@ -67,7 +70,7 @@ class Gateway:
         side = PROVIDER_SIDES[provider.dialect]
         if provider.name == LOCAL:
             return Local(provider, side, self._transport, models_dir)
-        return Remote(provider, side, self._transport)
+        return remote_for(provider, side, self._transport)
 
     async def close(self) -> None:
         for remote in self._remotes.values():

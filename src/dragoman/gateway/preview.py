@@ -13,6 +13,7 @@ from dragoman.dialects.common.sides import Outgoing
 from dragoman.gateway.blame import attribute
 from dragoman.gateway.pipeline import PROVIDER_SIDES
 from dragoman.gateway.planning import make_plan
+from dragoman.providers.clouds import side_at
 
 
 class Preview(Struct):
@@ -25,7 +26,7 @@ async def preview(request: Request, target: Target) -> Preview:
     directory, call = Directory(), Call(request.dialect)
     try:
         plan = await make_plan(request, target, Tab(directory, directory.admin, call), None)
-        write = PROVIDER_SIDES[target.provider.dialect].write_request
+        write = side_at(target.provider, PROVIDER_SIDES[target.provider.dialect]).write_request
         return Preview(write(plan.request, target.model, target.profile, call.losses), call.losses)
     except GatewayError as error:
         return Preview(None, call.losses, attribute(error, target))

@@ -46,11 +46,14 @@ class Remote:
     def send(self, target: Target, outgoing: Outgoing) -> Awaitable[Body]:
         return self.post(self._provider.base_url, self._provider.api_key, outgoing)
 
-    async def post(self, base_url: str, api_key: str | None, outgoing: Outgoing) -> Body:
+    def post(self, base_url: str, api_key: str | None, outgoing: Outgoing) -> Awaitable[Body]:
+        return self.post_to(
+            self._address(base_url, api_key, outgoing.path, outgoing.headers), outgoing.encoded()
+        )
+
+    async def post_to(self, address: Address, data: bytes) -> Body:
         try:
-            return await self._transport.post(
-                self._address(base_url, api_key, outgoing.path, outgoing.headers), outgoing.encoded()
-            )
+            return await self._transport.post(address, data)
         except Refusal as refusal:
             error = self.side.read_error(refusal.status, refusal.body)
             if error.retry_after is None:

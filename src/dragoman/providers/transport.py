@@ -8,6 +8,7 @@ import asyncio
 import os
 import time
 from collections.abc import Mapping
+from copy import copy
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Protocol
@@ -46,6 +47,13 @@ class Address:
         self.headers = self.request.headers
         self.timeout = aiohttp.ClientTimeout(connect=connect_limit, ceil_threshold=float("inf"))
         self.silence_limit = silence_limit
+
+    def adding(self, headers: Mapping[str, str]) -> "Address":
+        """A copy for one call, with the headers that change between calls."""
+        address = copy(self)
+        address.headers = self.headers.copy()
+        address.headers.update(headers)
+        return address
 
 
 class Body(Protocol):

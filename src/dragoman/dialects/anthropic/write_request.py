@@ -9,14 +9,14 @@ from dragoman.core.losses import Losses
 from dragoman.core.messages import Extras
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import OutputFormat, Reasoning, Request
-from dragoman.dialects.anthropic.schemas import enforceable
 from dragoman.dialects.anthropic.wire import BILLING_LINE, LIFTING_BETAS, NAME
 from dragoman.dialects.anthropic.write_messages import Marks, MessageWriter, carry
 from dragoman.dialects.anthropic.write_tools import ToolWriter
 from dragoman.dialects.common.claude import LEAST_BUDGET, Thought, automatic_marks, fit_marks, fit_thinking
+from dragoman.dialects.common.claude_schemas import output_schema
 from dragoman.dialects.common.options import drop_format_options
 from dragoman.dialects.common.sides import Document, Outgoing
-from dragoman.dialects.common.wire import decode_any, readable
+from dragoman.dialects.common.wire import decode_any
 
 _VERSION = (("anthropic-version", "2023-06-01"),)
 _TIERS = {"auto": "auto", "priority": "auto", "standard": "standard_only", "default": "standard_only"}
@@ -186,14 +186,10 @@ def _write_output(
     drop_format_options(output, losses)
     if output.description:
         losses.drop(f"{path}.json_schema.description")
-    form = enforceable(output.schema) if output.schema else None
-    if form:
-        options.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": form.schema}
+    if isinstance(schema := output_schema(output, path, losses), str):
+        system.append({"type": "text", "text": schema})
     else:
-        rule = f", following this JSON Schema: {readable(bytes(output.schema))}" if output.schema else "."
-        system.append({"type": "text", "text": f"Give your final answer as JSON alone{rule}"})
-    if form is None or form.described:
-        losses.emulate(path)
+        options.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
 
 
 def _fit_marks(marks: Marks, profile: Profile, losses: Losses) -> None:

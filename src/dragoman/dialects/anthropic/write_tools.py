@@ -3,9 +3,9 @@
 from dragoman.core.losses import Losses
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import HostedTool, Request, Tool
-from dragoman.dialects.anthropic import schemas
 from dragoman.dialects.anthropic.wire import NAME
 from dragoman.dialects.anthropic.write_messages import Marks, carry
+from dragoman.dialects.common.claude_schemas import ToolSchemas
 from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.options import drop_tool_options
 from dragoman.dialects.common.sides import Document
@@ -26,8 +26,7 @@ class ToolWriter:
         self._losses = losses
         self._marks = marks
         self._native = request.dialect == NAME
-        # What the request's strict schemas may still use, as their limits are shared.
-        self._strict_left = [schemas.MAX_STRICT_TOOLS, schemas.MAX_OPTIONAL, schemas.MAX_UNIONS]
+        self._schemas = ToolSchemas(profile, losses)
 
     def write(self, document: Document) -> None:
         request, choice = self._request, self._request.tool_choice
@@ -71,32 +70,13 @@ class ToolWriter:
             written |= native or {"input_schema": tool.parameters}
             if tool.strict is not None:
                 written["strict"] = tool.strict
-        elif tool.parameters is None:
-            written["input_schema"] = {"type": "object", "properties": {}}
         else:
-            self._translate_schema(tool, written)
+            written["input_schema"], strict = self._schemas.write(tool)
+            if strict:
+                written["strict"] = True
         if tool.extras:
             carry(tool.extras, written, tool.path.removesuffix(".function"), self._losses, self._marks)
         return written
-
-    def _translate_schema(self, tool: Tool, written: Document) -> None:
-        assert tool.parameters is not None
-        rooted = schemas.tool_schema(tool.parameters)
-        written["input_schema"] = rooted or tool.parameters
-        if rooted and b"Must also satisfy" in bytes(rooted):
-            self._losses.emulate(tool.path)
-        if not tool.strict:
-            return
-        form = schemas.enforceable(written["input_schema"]) if "schema" in self._profile.has else None
-        used = (1, form.optional, form.unions) if form else (0, 0, 0)
-        left = [room - taken for room, taken in zip(self._strict_left, used, strict=True)]
-        if form is None or min(left) < 0:
-            self._losses.drop(f"{tool.path}.strict")
-            return
-        self._strict_left = left
-        written["input_schema"], written["strict"] = form.schema, True
-        if form.described:
-            self._losses.emulate(f"{tool.path}.strict")
 
     def _hosted(self, tool: HostedTool) -> Document:
         if tool.dialect != NAME:

@@ -1,6 +1,7 @@
 """Reading a provider's failure, whichever of the many shapes it comes in."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -9,6 +10,8 @@ from dragoman.core.errors import Fault, GatewayError, bad_upstream
 from dragoman.core.events import Finish
 
 _MAX_MESSAGE = 4000
+# Shorter values, such as `EMPTY`, are placeholders that would match ordinary words.
+_SHORTEST_SECRET = 6
 _FAULTS = {
     402: Fault.BUDGET_SPENT,
     403: Fault.FORBIDDEN,
@@ -76,6 +79,21 @@ def classify(status: int, details: dict[str, Any], dialect: str) -> GatewayError
 def refused_key() -> GatewayError:
     # Not a 401: the client's key is fine. The provider's words are left out, as they often quote ours.
     return bad_upstream("refused the gateway's API key; check the key configured for this provider")
+
+
+def redact(error: GatewayError, secrets: Iterable[str | None]) -> None:
+    for secret in secrets:
+        if secret and len(secret) >= _SHORTEST_SECRET:
+            error.message, error.code = _redact([error.message, error.code], secret)
+            error.native = _redact(error.native, secret)
+
+
+def _redact(value: Any, secret: str) -> Any:
+    if isinstance(value, dict):
+        return {_redact(key, secret): _redact(item, secret) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redact(item, secret) for item in value]
+    return value.replace(secret, "[redacted]") if isinstance(value, str) else value
 
 
 def failed_finish(finish: Finish) -> GatewayError:

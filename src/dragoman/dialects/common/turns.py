@@ -1,7 +1,7 @@
 """For APIs that take system text apart, and then user and assistant turns in strict alternation."""
 
 from dragoman.core.losses import Losses
-from dragoman.core.messages import Message, Part, Text, ToolResult, decoded
+from dragoman.core.messages import Message, Part, Text, ToolCall, ToolResult, decoded
 
 
 def is_blank(part: Part) -> bool:
@@ -12,6 +12,14 @@ def is_blank(part: Part) -> bool:
     if not isinstance(text, str) and 32 < (first := memoryview(text)[1]) < 128 and first != 0x5C:
         return False
     return not decoded(text).strip()
+
+
+def unparsed_arguments(call: ToolCall, losses: Losses) -> dict[str, str]:
+    """An object for arguments that are not one. Dropping the call would orphan its result."""
+    if call.arguments.strip() in ("", "null"):
+        return {}
+    losses.emulate(call.path)
+    return {"unparsed_arguments": call.arguments}
 
 
 def alternating(

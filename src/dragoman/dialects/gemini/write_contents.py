@@ -10,6 +10,7 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import own_signature
 from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.turns import unparsed_arguments
 from dragoman.dialects.common.wire import as_object, decode_any
 from dragoman.dialects.gemini.grounding import HOSTED_PARTS
 from dragoman.dialects.gemini.parts import write_media
@@ -137,12 +138,8 @@ class ContentWriter:
         self.call_count += 1
         self.calls[call.id] = (self.call_count, name)
         arguments: object = as_object(call.arguments)
-        if arguments is None and call.arguments.strip() in ("", "null"):
-            arguments = {}
-        elif arguments is None:
-            # Dropping the call would orphan its result.
-            arguments = {"unparsed_arguments": call.arguments}
-            self.losses.emulate(call.path)
+        if arguments is None:
+            arguments = unparsed_arguments(call, self.losses)
         if call.minted_id:
             return {"functionCall": {"name": name, "args": arguments}}
         return {"functionCall": {"id": call.id, "name": name, "args": arguments}}

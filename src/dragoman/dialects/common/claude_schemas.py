@@ -1,11 +1,14 @@
-"""JSON Schema in the forms that Anthropic takes: an object at a tool's root, and the subset it enforces."""
+"""JSON Schema in the forms that Claude takes: an object at a tool's root, and the subset it enforces."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from dragoman.dialects.common.wire import decode_any, encode
+from dragoman.core.losses import Losses
+from dragoman.core.profiles import Profile
+from dragoman.core.requests import OutputFormat, Tool
+from dragoman.dialects.common.wire import decode_any, encode, readable
 
 # https://platform.claude.com/docs/en/build-with-claude/structured-outputs
 MAX_STRICT_TOOLS = 20
@@ -16,6 +19,7 @@ _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri",
 _DEFINITIONS = ("$defs", "definitions")
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _UNSUPPORTED_IN_PATTERNS = ("(?=", "(?!", "(?<", "\\b", "\\B", "\\1")
+_NO_ARGUMENTS = Raw(b'{"type":"object","properties":{}}')
 _LARGEST_CACHED = 16 * 1024
 
 
@@ -28,6 +32,47 @@ class Enforceable(NamedTuple):
 
 class _Unenforceable(Exception):
     pass
+
+
+class ToolSchemas:
+    """The schemas of one request's tools, which share the limits of strict mode."""
+
+    def __init__(self, profile: Profile, losses: Losses) -> None:
+        self._profile = profile
+        self._losses = losses
+        self._left = [MAX_STRICT_TOOLS, MAX_OPTIONAL, MAX_UNIONS]
+
+    def write(self, tool: Tool) -> tuple[Raw, bool]:
+        """The schema, and whether it can be strict."""
+        if tool.parameters is None:
+            return _NO_ARGUMENTS, False
+        rooted = tool_schema(tool.parameters)
+        schema = rooted or tool.parameters
+        if rooted and b"Must also satisfy" in bytes(rooted):
+            self._losses.emulate(tool.path)
+        if not tool.strict:
+            return schema, False
+        form = enforceable(schema) if "schema" in self._profile.has else None
+        used = (1, form.optional, form.unions) if form else (0, 0, 0)
+        left = [room - taken for room, taken in zip(self._left, used, strict=True)]
+        if form is None or min(left) < 0:
+            self._losses.drop(f"{tool.path}.strict")
+            return schema, False
+        self._left = left
+        if form.described:
+            self._losses.emulate(f"{tool.path}.strict")
+        return form.schema, True
+
+
+def output_schema(output: OutputFormat, path: str, losses: Losses) -> Raw | str:
+    """The schema to enforce, or else an instruction for the system text."""
+    form = enforceable(output.schema) if output.schema else None
+    if form is None or form.described:
+        losses.emulate(path)
+    if form:
+        return form.schema
+    rule = f", following this JSON Schema: {readable(bytes(output.schema))}" if output.schema else "."
+    return f"Give your final answer as JSON alone{rule}"
 
 
 def tool_schema(schema: Raw) -> Raw | None:
