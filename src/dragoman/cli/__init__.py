@@ -48,6 +48,34 @@ def ask(
     run_question(question, model, config)
 
 
+@app.command
+def translate(
+    file: Annotated[str, Parameter(help="A request body; - is standard input.", allow_leading_hyphen=True)],
+    /,
+    *,
+    source: Annotated[
+        str, Parameter(name="--from", help="gemini, openai-chat, openai-responses, anthropic or merge.")
+    ],
+    to: Annotated[str, Parameter(help="A dialect, a provider, a provider/model or a route.")],
+    config: ConfigFile = None,
+) -> None:
+    """Print what a provider would be sent, and what would be dropped, emulated or refused."""
+    from dragoman.cli.translate import run_translation
+
+    run_translation(file, source, to, config)
+
+
+@app.command
+def features(
+    *models: Annotated[str, Parameter(help="Dialects, providers or models; every dialect by default.")],
+    config: ConfigFile = None,
+) -> None:
+    """Print, as Markdown, whether each feature is native, emulated, dropped or refused."""
+    from dragoman.cli.translate import show_features
+
+    show_features(list(models), config)
+
+
 for command in (accounts.keys, accounts.projects, accounts.budgets, reports.usage, reports.logs):
     app.command(command)
 
