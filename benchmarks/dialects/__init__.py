@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from benchmarks.conversation import Answer, Reply, Request
-from benchmarks.dialects import gemini, merge, openai_chat
+from benchmarks.dialects import anthropic, gemini, merge, openai_chat
 
 
 class ClientDialect(Protocol):
@@ -36,8 +36,13 @@ class ProviderDialect(Protocol):
         """The events of a stream, each framed as it is on the wire."""
 
 
-CLIENTS: dict[str, ClientDialect] = {"openai-chat": openai_chat, "gemini": gemini, "merge": merge}
-PROVIDERS: dict[str, ProviderDialect] = {"openai-chat": openai_chat, "gemini": gemini}
+CLIENTS: dict[str, ClientDialect] = {
+    "openai-chat": openai_chat,
+    "gemini": gemini,
+    "merge": merge,
+    "anthropic": anthropic,
+}
+PROVIDERS: dict[str, ProviderDialect] = {"openai-chat": openai_chat, "gemini": gemini, "anthropic": anthropic}
 
 
 class Pair(NamedTuple):

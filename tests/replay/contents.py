@@ -113,4 +113,34 @@ def of_openai_chat(body):
     return contents
 
 
-CONTENTS = {"gemini": of_gemini, "openai-chat": of_openai_chat}
+def of_anthropic(body):
+    contents = Contents()
+
+    def read(content):
+        """Returns the texts."""
+        texts = []
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content or []:
+            source = block.get("source") if block["type"] in ("image", "document") else {}
+            if block["type"] == "text":
+                texts.append(block["text"])
+            elif block["type"] == "tool_use":
+                contents.calls.append((block["name"], block["input"]))
+            elif block["type"] == "tool_result":
+                contents.results.append(_parsed("\n".join(read(block.get("content")))))
+            elif block["type"] == "tool_reference":
+                texts.append(f"The tool {block['tool_name']} is now available.")
+            elif source.get("type") == "text":
+                texts.append(source["data"])
+            elif source:
+                contents.media.append(_digest(source.get("data") or source.get("url") or source["file_id"]))
+        return texts
+
+    for content in [body.get("system"), *(message["content"] for message in body["messages"])]:
+        contents.texts += read(content)
+    for tool in body.get("tools") or []:
+        if "input_schema" in tool:
+            contents.tools[tool["name"]] = _property_names(tool["input_schema"])
+    return contents
+
+
+CONTENTS = {"anthropic": of_anthropic, "gemini": of_gemini, "openai-chat": of_openai_chat}

@@ -7,7 +7,11 @@ from collections import Counter
 from tests.support.provider import Answer
 from tests.support.shared import recordings
 
-_GENERATION = {"openai-chat": r"chat/completions", "gemini": r":(g|streamG)enerateContent"}
+_GENERATION = {
+    "anthropic": r"/messages($|\?)",
+    "openai-chat": r"chat/completions",
+    "gemini": r":(g|streamG)enerateContent",
+}
 _EMBEDDING = {"openai-chat": r"/embeddings", "gemini": r":(batchEmbedContents|embedContent)"}
 
 

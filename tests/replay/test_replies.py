@@ -10,6 +10,7 @@ from dragoman.core.losses import Losses
 from dragoman.dialects.common.reader import ReadOptions
 from dragoman.gateway.pipeline import PROVIDER_SIDES
 from tests.replay.exchanges import body_of, check_all, generations, recorded_answer
+from tests.support import anthropic
 from tests.support.dialects import CLIENTS, PROVIDERS, ask
 from tests.support.outcomes import READERS, frames
 from tests.support.shared import needs_shared, recordings
@@ -27,6 +28,9 @@ def with_accepted_differences(outcome, client):
     # Gemini has no finish for tools: a client knows one by its calls, and some providers forget those.
     finish = "stop" if client == "gemini" and finish == "tool_calls" and not outcome.calls else finish
     calls = outcome.calls
+    if client == "anthropic" and (usage := outcome.usage):
+        # It has no total, so tokens that a provider lists only in its total do not show.
+        outcome = replace(outcome, usage=(*usage[:2], sum(usage[:2]), usage[3]))
     if client != "openai-chat":
         # These dialects hold arguments as an object, so a call that was cut short cannot be shown.
         calls = [call for call in calls if isinstance(call[1], dict)]
@@ -39,6 +43,12 @@ def check_against_spec(client, response, streamed):
     for frame in frames(response.text):
         if client == "gemini":
             validate("gemini", "GenerateContentResponse", frame)
+        elif client == "anthropic":
+            # Its description has no block for a generated image, which comes in the form of a request's.
+            if frame.get("content_block", {}).get("type") != "image":
+                shown = [block for block in frame.get("content", []) if block["type"] != "image"]
+                name = "MessageStreamEvent" if streamed else "Message"
+                validate("anthropic", name, frame if streamed else {**frame, "content": shown})
         elif client == "openai-chat":
             validate("openai", f"CreateChatCompletion{'Stream' if streamed else ''}Response", frame)
         else:
@@ -61,15 +71,19 @@ def test_text_calls_finish_and_usage_arrive_intact(gateway, provider, dialect, c
             assert "before finishing" in got.error
             return
         expected = with_accepted_differences(recorded, client)
-        if expected.finish == "malformed" and client == "merge":
+        if expected.finish == "malformed" and client in ("merge", "anthropic"):
             assert "not a JSON object" in got.error
             return
         assert response.status == 200, response.text
-        got = with_accepted_differences(got, client) if client == dialect else got
+        # An Anthropic stream has sent a call's fragments by the time that it is cut short.
+        got = with_accepted_differences(got, client) if client in (dialect, "anthropic") else got
         for name in ("error", "finish", "usage", "calls", "text"):
             assert getattr(got, name) == getattr(expected, name), f"{name}: {getattr(got, name)!r:.200}"
         if client != "gemini":  # Gemini shows thoughts only on request.
             assert recorded.thinking in got.thinking, "thinking"
+        if client == "anthropic":
+            blocks = anthropic.parsed(response.text)["content"]
+            assert "".join(block.get("text", "") for block in blocks) == expected.text, "the SDK's text"
         if client != dialect:
             check_against_spec(client, response, exchange["stream"])
 
@@ -113,7 +127,7 @@ def test_same_dialect_replies_keep_every_field(gateway, provider, dialect):
         response = ask(gateway, dialect, f"any-{dialect}/m", exchange["stream"])
         for sent, received in zip(frames(body_of(exchange)), frames(response.text), strict=False):
             assert sent.keys() <= received.keys()
-            assert dialect != "gemini" or sent == received
+            assert dialect not in ("gemini", "anthropic") or sent == received
 
     answered = [
         each for each in generations(dialect) if each["status"] == 200 and '"error"' not in body_of(each)

@@ -8,13 +8,15 @@ import pytest
 
 from tests.replay.contents import CONTENTS, camel, listed
 from tests.replay.exchanges import check_all, embeddings, generations, recorded_answer
-from tests.support.dialects import CLIENTS, PROVIDERS, addressed, says
+from tests.support.dialects import EMBEDDING_CLIENTS, EMBEDDING_PROVIDERS, PROVIDERS, addressed, says
+from tests.support.rules import RULES
 from tests.support.shared import needs_shared
 from tests.support.specs import validate
 
 pytestmark = needs_shared
 
 SPECS = {
+    "anthropic": ("anthropic", "CreateMessageParams"),
     "gemini": ("gemini", "GenerateContentRequest"),
     "openai-chat": ("openai", "CreateChatCompletionRequest"),
 }
@@ -49,6 +51,8 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
             return
         assert response.status == 200, response.text
         body = provider.seen[0].body
+        if dialect in RULES:
+            assert (broken := RULES[dialect](body)) is None, broken
         sent, received = CONTENTS[client](exchange["request"]), CONTENTS[dialect](body)
         all_text = "".join(received.texts)
         assert all(text in all_text for text in sent.texts), "text"
@@ -141,8 +145,8 @@ def texts_of(dialect, request):
     return request["input"] if isinstance(request["input"], list) else [request["input"]]
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-@pytest.mark.parametrize("dialect", PROVIDERS)
+@pytest.mark.parametrize("client", EMBEDDING_CLIENTS)
+@pytest.mark.parametrize("dialect", EMBEDDING_PROVIDERS)
 def test_embeddings_arrive_intact(gateway, provider, dialect, client):
     def check(exchange):
         provider.answer(recorded_answer(exchange))

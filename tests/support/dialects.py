@@ -1,12 +1,15 @@
 """The smallest request in each client dialect, and the smallest reply in each provider dialect."""
 
+from tests.support import anthropic
 from tests.support.outcomes import READERS
 from tests.support.provider import stream, whole
 
-CLIENTS = ("openai-chat", "gemini", "merge")
-PROVIDERS = ("openai-chat", "gemini")
+CLIENTS = ("openai-chat", "gemini", "merge", "anthropic")
+PROVIDERS = ("openai-chat", "gemini", "anthropic")
+EMBEDDING_CLIENTS = ("openai-chat", "gemini", "merge")
+EMBEDDING_PROVIDERS = ("openai-chat", "gemini")
 PROVIDER_KEY = "sk-provider-secret-0123456789"
-BASE_PATHS = {"openai-chat": "/v1", "gemini": ""}
+BASE_PATHS = {"openai-chat": "/v1", "gemini": "", "anthropic": ""}
 
 
 def provider_config(url):
@@ -25,6 +28,8 @@ def addressed(client, model, body, streamed=False):
             body,
         )
     body = {**body, "model": model, "stream": streamed}
+    if client == "anthropic":
+        return "/v1/messages", body
     if client == "merge":
         return "/merge/v1/responses", body
     return "/v1/chat/completions", {**body, "stream_options": {"include_usage": True}} if streamed else body
@@ -32,6 +37,7 @@ def addressed(client, model, body, streamed=False):
 
 def hello(client, text="Hello"):
     return {
+        "anthropic": {"max_tokens": 4096, "messages": [{"role": "user", "content": text}]},
         "gemini": {"contents": [{"role": "user", "parts": [{"text": text}]}]},
         "merge": {"input": [{"type": "message", "role": "user", "content": text}]},
         "openai-chat": {"messages": [{"role": "user", "content": text}]},
@@ -77,10 +83,14 @@ def gemini_reply(*parts, finish="STOP", usage=USAGE_METADATA, **fields):
 
 
 def text_chunk(provider, text):
+    if provider == "anthropic":
+        return anthropic.opening() + anthropic.text_chunk(text)
     return gemini_reply({"text": text}, finish=None) if provider == "gemini" else chat_chunk(content=text)
 
 
 def ending(provider):
+    if provider == "anthropic":
+        return anthropic.ending()
     return (gemini_reply({"text": ""}),) if provider == "gemini" else chat_ending()
 
 
@@ -88,6 +98,8 @@ def says(*pieces):
     """Answers with this text in whichever dialect and form it is asked."""
 
     def answer(seen):
+        if seen.path.endswith("/messages"):
+            return anthropic.says(pieces, seen.body.get("stream"))
         provider = "openai-chat" if "chat/completions" in seen.path else "gemini"
         if "alt=sse" in seen.path or seen.body.get("stream"):
             chunks = [text_chunk(provider, piece) if isinstance(piece, str) else piece for piece in pieces]

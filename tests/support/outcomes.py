@@ -130,4 +130,54 @@ def read_merge(text, candidate=0):
     )
 
 
-READERS = {"openai-chat": read_openai_chat, "gemini": read_gemini, "merge": read_merge}
+_ANTHROPIC_FINISH = {
+    **dict.fromkeys(["end_turn", "stop_sequence"], "stop"),
+    **dict.fromkeys(["max_tokens", "pause_turn"], "length"),
+    "tool_use": "tool_calls",
+    "refusal": "content_filter",
+}
+
+
+def read_anthropic(text, candidate=0):
+    outcome, blocks, usage = Outcome(), [], {}
+    for frame in frames(text):
+        if "error" in frame:
+            return Outcome(outcome.text, error=frame["error"]["message"])
+        message, delta = frame.get("message", frame), frame.get("delta", {})
+        opened = message.get("content") or ([frame["content_block"]] if "content_block" in frame else [])
+        blocks += [{**block, "json": ""} for block in opened]
+        for piece in [*opened, delta]:
+            outcome.text += piece.get("text", "")
+            outcome.thinking += piece.get("thinking", "")
+        if "partial_json" in delta:
+            blocks[frame["index"]]["json"] += delta["partial_json"]
+        usage |= {name: count for name, count in message.get("usage", {}).items() if count is not None}
+        if reason := message.get("stop_reason") or delta.get("stop_reason"):
+            outcome.finish = _ANTHROPIC_FINISH.get(reason, reason)
+    outcome.calls = [
+        (block["name"], _arguments(block["json"]) if block["json"] else block["input"])
+        for block in blocks
+        if block["type"] == "tool_use"
+    ]
+    outcome.usage = _anthropic_usage(usage)
+    return outcome
+
+
+def _anthropic_usage(usage):
+    # Compaction and advice are billed, and counted only among the iterations.
+    apart = [each for each in usage.get("iterations") or [] if each["type"] != "message"]
+    read, written = (
+        sum(each.get(f"cache_{kind}_input_tokens") or 0 for each in [usage, *apart])
+        for kind in ("read", "creation")
+    )
+    prompt, completion = usage.get("input_tokens", 0) + read + written, usage.get("output_tokens", 0)
+    total = prompt + completion + sum(each["input_tokens"] + each["output_tokens"] for each in apart)
+    return (prompt, completion, total, read) if total else None
+
+
+READERS = {
+    "anthropic": read_anthropic,
+    "openai-chat": read_openai_chat,
+    "gemini": read_gemini,
+    "merge": read_merge,
+}
