@@ -44,8 +44,12 @@ def _parsed(value):
     """A result or arguments, whichever way it was wrapped."""
     if isinstance(value, dict) and list(value) == ["output"] and isinstance(value["output"], str):
         value = value["output"]
+    if isinstance(value, dict) and list(value) == ["error"] and isinstance(value["error"], str):
+        value = value["error"]  # How Gemini says that a tool failed.
     try:
-        return json.loads(value) if isinstance(value, str) and value.strip().startswith("{") else value
+        return (
+            _parsed(json.loads(value)) if isinstance(value, str) and value.strip().startswith("{") else value
+        )
     except ValueError:
         return value
 
@@ -132,7 +136,7 @@ def of_anthropic(body):
             elif source.get("type") == "text":
                 texts.append(source["data"])
             elif source:
-                contents.media.append(_digest(source.get("data") or source.get("url") or source["file_id"]))
+                contents.media.append(source.get("file_id") or _digest(source.get("data") or source["url"]))
         return texts
 
     for content in [body.get("system"), *(message["content"] for message in body["messages"])]:
@@ -140,6 +144,11 @@ def of_anthropic(body):
     for tool in body.get("tools") or []:
         if "input_schema" in tool:
             contents.tools[tool["name"]] = _property_names(tool["input_schema"])
+        elif tool["type"].startswith("bash"):
+            contents.tools[tool["name"]] = ["command", "restart"]
+        elif tool["type"].startswith("text_editor"):
+            editing = ["file_text", "insert_line", "insert_text", "new_str", "old_str"]
+            contents.tools[tool["name"]] = ["command", *editing, "path", "view_range"]
     return contents
 
 

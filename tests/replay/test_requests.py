@@ -25,6 +25,10 @@ REFUSABLE = re.compile(
     r"does not support (this tool|this setting|(image|audio) output|content of type"
     r"|.* by URL|video/\S+ input)"
 )
+# Claude has no logprobs, and takes only images, PDFs and text.
+BEYOND_CLAUDE = re.compile(
+    r"any-anthropic/m does not support (logprobs|(audio|application)/(?!pdf)\S+ input)"
+)
 
 
 def accepted(dialect):
@@ -45,7 +49,11 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
 
     def check(exchange):
         response = send(gateway, provider, exchange, client, dialect)
-        if response.status == 400 and client != dialect and REFUSABLE.search(response.text):
+        if (
+            response.status == 400
+            and client != dialect
+            and (REFUSABLE.search(response.text) or BEYOND_CLAUDE.search(response.text))
+        ):
             assert not provider.seen
             refused.append(exchange)
             return
@@ -55,7 +63,9 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
             assert (broken := RULES[dialect](body)) is None, broken
         sent, received = CONTENTS[client](exchange["request"]), CONTENTS[dialect](body)
         all_text = "".join(received.texts)
-        assert all(text in all_text for text in sent.texts), "text"
+        # Claude refuses text that is only white space.
+        wanted = [text for text in sent.texts if text.strip() or dialect != "anthropic"]
+        assert all(text in all_text for text in wanted), "text"
         assert received.media == sent.media, "media"
         assert received.calls == sent.calls, f"calls {received.calls}"
         # Other dialects need a result for every call, so a call without one gets one that says so.
@@ -106,6 +116,8 @@ REWRITTEN = re.compile(
             r"^\.(logprobs|reasoning_effort|response_format\.type)$",
             r"^\.systemInstruction\.role$",  # Google ignores it.
             r"inlineData\.data$|thinkingLevel$|responseModalities\[]$",  # Standard base64, upper-case enums.
+            r"content\[]\.caller\.type$",  # `direct` is the default.
+            r"content\[]\.(id|tool_use_id)$",  # An id that two calls share is made unique.
             r"^\.(tools|contents)$",  # Declarations share one list, and a model's chunks one turn.
         ]
     )

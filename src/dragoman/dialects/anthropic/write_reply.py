@@ -87,10 +87,12 @@ class AnthropicWriter:
     def stream(self, events: list[Event]) -> bytes:
         out = self._out
         for event in events:
-            if type(event) is Delta and event.kind == self._open:
+            if type(event) is Delta and event.kind == self._open and not event.candidate:
                 out.append(_DELTAS[event.kind] % (self._index, encode(event.text)))
             elif type(event) is Verbatim:
                 out.append(_relayed(event.payload))
+            elif getattr(event, "candidate", 0):  # The API has one answer, and only one was asked for.
+                self._call.reply_losses.drop("candidates[]")
             elif self._held is not None and isinstance(event, PartStart | Delta | PartEnd | Cite):
                 self._held.append(event)
             else:

@@ -168,7 +168,10 @@ class ContentWriter:
             response["response"] = {"error": text}
         else:
             response["response"] = _object_in(text) or {"output": text}
-        if attachments and self.profile.allows("result_media", self.native):
+        linked = not self.native and any(
+            "fileData" in each for each in attachments
+        )  # A result takes only bytes.
+        if attachments and not linked and self.profile.allows("result_media", self.native):
             response["parts"] = attachments
         elif attachments:
             self.displaced += attachments
