@@ -87,6 +87,12 @@ def _document(request: Request, model: str, profile: Profile, losses: Losses, ca
 def _options(
     request: Request, profile: Profile, losses: Losses, turns: list[Document], choice: Any
 ) -> Document:
+    most = profile.max_output_tokens
+    lifted = request.extras and LIFTING_BETAS in request.extras.fields
+    if most and (request.max_output_tokens or 0) > most and not lifted:
+        # A route may lead to a smaller model than the one that the client named.
+        request = replace(request, max_output_tokens=most)
+        losses.emulate(request.path("max_output_tokens"))
     thought = _thought(request, profile, losses)
     if thought.thinking and thought.thinking["type"] == "enabled" and _forbids_thinking(turns, choice):
         thought.thinking = None
