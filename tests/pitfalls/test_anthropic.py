@@ -290,3 +290,14 @@ def test_a_reply_that_cannot_be_relayed_keeps_its_blocks(gateway, provider, stre
         {"type": "web_search_20250305", "name": "web_search"},
     ]
     assert parsed(ask(gateway, "anthropic", SONNET, streamed, tools=tools).text)["content"] == blocks
+
+
+def test_claude_takes_over_a_tool_loop_that_another_model_began(gateway, provider):
+    options = {
+        "thinking": {"type": "enabled", "budget_tokens": 2000},
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+        "messages": [USER, {"role": "assistant", "content": [CALL]}, RESULT],
+    }
+    response = ask(gateway, "anthropic", SONNET, tools=TOOLS, **options)
+    assert sent(provider, response)["context_management"] == {"edits": []}
+    assert response.dropped == ["thinking", "context_management.edits"]

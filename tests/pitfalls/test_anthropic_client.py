@@ -210,3 +210,12 @@ def test_an_estimated_count_covers_system_text_and_tools_and_says_so(gateway):
 def test_a_faulty_block_is_named(gateway, block, field):
     response = ask(gateway, "anthropic", "gemini/m", messages=[{"role": "user", "content": [block]}])
     assert response.status == 400 and response.outcome.error.startswith(f"messages[0].content[0].{field}:")
+
+
+def test_a_call_id_that_the_provider_uses_on_every_turn_is_new_to_the_client(gateway, provider):
+    provider.answer(whole(chat_reply(tool_calls=[chat_call("call_0")])))
+    first = parsed(ask(gateway, "anthropic", "openai-chat/m", tools=TOOLS).text)
+    second = parsed(echo(gateway, "openai-chat/m", False, first, tools=TOOLS).text)
+    assert first["content"][0]["id"] == "call_0" != second["content"][0]["id"]
+    echo(gateway, "openai-chat/m", False, second, tools=TOOLS)
+    assert provider.body["messages"][-1]["tool_call_id"] == "call_0"

@@ -5,6 +5,7 @@ from email.message import Message as Header
 
 import pybase64
 
+from dragoman.core.calls import new_id
 from dragoman.core.errors import invalid
 from dragoman.core.losses import unsupported
 from dragoman.core.messages import Media
@@ -24,17 +25,21 @@ def plain(block: wire.Block, path: str) -> Document:
     return body
 
 
-def write_call_id(call_id: str) -> str:
-    """For a client, in a form that can be undone: some models want their own ids back."""
-    if _CALL_ID.fullmatch(call_id):
+def write_call_id(call_id: str, earlier: list[str]) -> str:
+    """Unique among the conversation's calls, as Claude Code forgets one whose id it has seen before."""
+    usable = call_id not in earlier and _CALL_ID.fullmatch(call_id)
+    earlier.append(call_id)
+    if usable:
         return call_id
-    return _SPELLED_OUT + pybase64.urlsafe_b64encode(call_id.encode()).decode().rstrip("=")
+    spelled = pybase64.urlsafe_b64encode(call_id.encode()).decode().rstrip("=")
+    return f"{_SPELLED_OUT}{new_id('')[:6]}_{spelled}"
 
 
 def read_call_id(call_id: str, path: str) -> str:
+    """Some models want their own ids back."""
     if not call_id.startswith(_SPELLED_OUT):
         return call_id
-    return from_base64(call_id[len(_SPELLED_OUT) :], path).decode(errors="replace")
+    return from_base64(call_id[len(_SPELLED_OUT) :].partition("_")[2], path).decode(errors="replace")
 
 
 def write_thinking(text: str, signature: str) -> Document:

@@ -62,7 +62,7 @@ class ContentReader:
             else:
                 parts += self._other(block, path, depth)
                 continue
-            if block.unknown or block.cache_control or block.citations or block.caller:
+            if block.unknown or block.cache_control or block.citations or (block.caller or DIRECT) != DIRECT:
                 part.extras = _extras(block, path)
             if waiting:
                 part.signature, waiting = waiting, None

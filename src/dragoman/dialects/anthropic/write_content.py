@@ -21,7 +21,10 @@ def carrier(signature: Signature, *, leading: bool = False) -> Document:
 
 
 class ContentWriter:
-    def __init__(self, losses: Losses, hide_thinking: bool, ends_with_answer: bool) -> None:
+    def __init__(
+        self, losses: Losses, hide_thinking: bool, ends_with_answer: bool, call_ids: list[str]
+    ) -> None:
+        self._call_ids = call_ids
         self.losses = losses
         self.hide_thinking = hide_thinking
         # The client takes the last block for the answer, so no carrier may follow that.
@@ -78,7 +81,12 @@ class ContentWriter:
         return write_thinking(part.text, Envelope(signature).seal())
 
     def call(self, part: ToolCall) -> Document:
-        block: Document = {"type": "tool_use", "id": write_call_id(part.id), "name": part.name, "input": {}}
+        block: Document = {
+            "type": "tool_use",
+            "id": write_call_id(part.id, self._call_ids),
+            "name": part.name,
+            "input": {},
+        }
         if part.extras:
             self.losses.carry(part.extras, NAME, block, part.path)
         block.setdefault("caller", DIRECT)

@@ -58,7 +58,8 @@ class AnthropicWriter:
     def __init__(self, request: Request, call: Call) -> None:
         self._call = call
         hidden = bool(request.reasoning and request.reasoning.show is False)
-        self._content = ContentWriter(call.reply_losses, hidden, _is_claude_code(request))
+        call_ids = [part.id for turn in request.messages for part in turn.parts if type(part) is ToolCall]
+        self._content = ContentWriter(call.reply_losses, hidden, _is_claude_code(request), call_ids)
         # A block's citations say where it must end, and other providers give them after the text.
         self._holds = any(tool.kind in ("web_search", "url_context") for tool in request.hosted_tools)
         self._held: list[Event] | None = None

@@ -6,7 +6,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from dragoman.core.losses import Losses
-from dragoman.core.messages import Extras
+from dragoman.core.messages import Extras, FieldPath
 from dragoman.core.profiles import Profile
 from dragoman.core.requests import OutputFormat, Reasoning, Request
 from dragoman.dialects.anthropic.wire import BILLING_LINE, LIFTING_BETAS, NAME
@@ -21,6 +21,7 @@ from dragoman.dialects.common.wire import decode_any
 _VERSION = (("anthropic-version", "2023-06-01"),)
 _TIERS = {"auto": "auto", "priority": "auto", "standard": "standard_only", "default": "standard_only"}
 _THINKING = ("thinking", "redacted_thinking")
+_CONTEXT_EDITS = ("context_management",)
 _MARK = {"type": "ephemeral"}
 _LONGEST_USER = 256
 _NOT_COUNTED = (
@@ -68,6 +69,8 @@ def _document(request: Request, model: str, profile: Profile, losses: Losses, ca
             fields.pop(LIFTING_BETAS, None)
             if line := fields.pop(BILLING_LINE, None):
                 system.insert(0, {"type": "text", "text": line})
+            if _CONTEXT_EDITS in fields and "thinking" in losses.dropped:
+                _without_thinking_edits(fields, losses)
         extras = Extras(request.extras.dialect, fields, request.extras.essential)
         if native and "tool_choice" in document:
             options["tool_choice"] = document["tool_choice"]
@@ -82,6 +85,17 @@ def _document(request: Request, model: str, profile: Profile, losses: Losses, ca
         _add_marks(document, options, native and profile.request_cache_mark)
     document.update(options)
     return document
+
+
+def _without_thinking_edits(fields: dict[FieldPath, Any], losses: Losses) -> None:
+    """Anthropic refuses to clear old thinking unless thinking is on."""
+    management = decode_any(fields[_CONTEXT_EDITS])
+    edits = management.get("edits") if isinstance(management, dict) else None
+    if isinstance(edits, list):
+        kept = [edit for edit in edits if "clear_thinking" not in str(edit)]
+        if len(kept) < len(edits):
+            fields[_CONTEXT_EDITS] = {**management, "edits": kept}
+            losses.drop("context_management.edits")
 
 
 def _options(

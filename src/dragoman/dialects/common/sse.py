@@ -1,8 +1,11 @@
 """Server-sent events: bytes in, payloads out. The caller owns the socket."""
 
+import re
+
 from dragoman.core.errors import bad_upstream
 
 MAX_EVENT_BYTES = 128 * 2**20
+_NAMED_EVENT = re.compile(rb"\ndata: (\{.*\})\n\n(?:event: |\Z)")
 
 
 class SSEDecoder:
@@ -23,6 +26,12 @@ class SSEDecoder:
                 if 10 not in inside and 13 not in inside and all(payloads):
                     self._after_cr = False
                     return payloads
+        elif chunk[:7] == b"event: " and not self._tail and 13 not in chunk:
+            # The same for named events. Each line of data must be the whole of its event's.
+            payloads = _NAMED_EVENT.findall(chunk)
+            if chunk.count(10) == 3 * len(payloads) and chunk[-1] == 10:
+                self._after_cr = False
+                return payloads
         # Stay in bytes: a chunk may end inside a UTF-8 character.
         if self._after_cr or b"\r" in chunk:
             chunk = self._normalise_line_ends(chunk)
