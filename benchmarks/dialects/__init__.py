@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from benchmarks.conversation import Answer, Reply, Request
-from benchmarks.dialects import anthropic, gemini, merge, openai_chat
+from benchmarks.dialects import anthropic, gemini, merge, openai_chat, openai_responses
 
 
 class ClientDialect(Protocol):
@@ -38,11 +38,17 @@ class ProviderDialect(Protocol):
 
 CLIENTS: dict[str, ClientDialect] = {
     "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
     "gemini": gemini,
     "merge": merge,
     "anthropic": anthropic,
 }
-PROVIDERS: dict[str, ProviderDialect] = {"openai-chat": openai_chat, "gemini": gemini, "anthropic": anthropic}
+PROVIDERS: dict[str, ProviderDialect] = {
+    "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
+    "gemini": gemini,
+    "anthropic": anthropic,
+}
 
 
 class Pair(NamedTuple):

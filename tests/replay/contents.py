@@ -152,4 +152,61 @@ def of_anthropic(body):
     return contents
 
 
-CONTENTS = {"anthropic": of_anthropic, "gemini": of_gemini, "openai-chat": of_openai_chat}
+def of_openai_responses(body):
+    contents = Contents()
+
+    def read(content):
+        """Returns the texts."""
+        texts = []
+        for block in [{"text": content}] if isinstance(content, str) else content or []:
+            data = next(filter(None, map(block.get, ("image_url", "file_data", "file_url", "file_id"))), None)
+            if data and data.startswith("data:text/"):
+                texts.append(base64.b64decode(data.partition(",")[2]).decode())
+            elif data:
+                contents.media.append(_digest(data))
+            elif block["text"]:
+                texts.append(block["text"])
+        return texts
+
+    def flat(name, namespace):
+        return name if namespace in (None, name) else f"{namespace}__{name}"
+
+    def declare(tools, namespace=None):
+        names = []
+        for tool in tools or []:
+            if tool["type"] == "namespace":
+                names += declare(tool["tools"], tool["name"])
+            elif tool["type"] in ("function", "custom") or tool.get("execution") == "client":
+                names.append(flat(tool.get("name", tool["type"]), namespace))
+                custom = tool["type"] == "custom"
+                contents.tools[names[-1]] = ["input"] if custom else _property_names(tool.get("parameters"))
+        return names
+
+    declare(body.get("tools"))
+    contents.texts += read(body.get("instructions"))
+    items = body.get("input", [])
+    for item in [{"content": items}] if isinstance(items, str) else items:
+        kind = item.get("type", "message")
+        found = declare(item["tools"]) if kind in ("additional_tools", "tool_search_output") else []
+        if kind == "message":
+            contents.texts += read(item["content"])
+        elif kind in ("function_call", "custom_tool_call"):
+            arguments = {"input": item["input"]} if "input" in item else _parsed(item["arguments"] or "{}")
+            arguments = {} if arguments == "null" else arguments
+            contents.calls.append((flat(item["name"], item.get("namespace")), arguments))
+        elif kind in ("function_call_output", "custom_tool_call_output"):
+            contents.results.append(_parsed("\n".join(read(item["output"]))))
+        elif kind == "tool_search_call" and item["execution"] == "client":
+            contents.calls.append(("tool_search", item["arguments"]))
+        elif kind == "tool_search_output" and item["execution"] == "client":
+            listing = f"These tools can now be called: {', '.join(found)}"
+            contents.results.append(listing if found else "No tools were found.")
+    return contents
+
+
+CONTENTS = {
+    "openai-responses": of_openai_responses,
+    "anthropic": of_anthropic,
+    "gemini": of_gemini,
+    "openai-chat": of_openai_chat,
+}

@@ -8,6 +8,7 @@ from tests.support.provider import Answer
 from tests.support.shared import recordings
 
 _GENERATION = {
+    "openai-responses": r"/responses($|\?)",
     "anthropic": r"/messages($|\?)",
     "openai-chat": r"chat/completions",
     "gemini": r":(g|streamG)enerateContent",
@@ -17,6 +18,11 @@ _EMBEDDING = {"openai-chat": r"/embeddings", "gemini": r":(batchEmbedContents|em
 
 def generations(dialect):
     return [each for each in recordings(dialect) if re.search(_GENERATION[dialect], each["path"])]
+
+
+def most(dialect, count):
+    """How many a test may expect, given that there are fewer recordings of Responses."""
+    return count * 0.85 if dialect == "openai-responses" else count
 
 
 def embeddings(dialect):

@@ -9,8 +9,8 @@ import pytest
 from dragoman.core.losses import Losses
 from dragoman.dialects.common.reader import ReadOptions
 from dragoman.gateway.pipeline import PROVIDER_SIDES
-from tests.replay.exchanges import body_of, check_all, generations, recorded_answer
-from tests.support import anthropic
+from tests.replay.exchanges import body_of, check_all, generations, most, recorded_answer
+from tests.support import anthropic, responses
 from tests.support.dialects import CLIENTS, PROVIDERS, ask
 from tests.support.outcomes import READERS, frames
 from tests.support.shared import needs_shared, recordings
@@ -25,13 +25,17 @@ def with_accepted_differences(outcome, client):
     finish = outcome.finish or "stop"
     # Some providers say `stop` after a call. Clients run tools only on the tool finish.
     finish = "tool_calls" if outcome.calls and finish == "stop" else finish
-    # Gemini has no finish for tools: a client knows one by its calls, and some providers forget those.
-    finish = "stop" if client == "gemini" and finish == "tool_calls" and not outcome.calls else finish
+    # These have no finish for tools: a client knows one by its calls, and some providers forget those.
+    finish = (
+        "stop"
+        if client in ("gemini", "openai-responses") and finish == "tool_calls" and not outcome.calls
+        else finish
+    )
     calls = outcome.calls
     if client == "anthropic" and (usage := outcome.usage):
         # It has no total, so tokens that a provider lists only in its total do not show.
         outcome = replace(outcome, usage=(*usage[:2], sum(usage[:2]), usage[3]))
-    if client != "openai-chat":
+    if client not in ("openai-chat", "openai-responses"):
         # These dialects hold arguments as an object, so a call that was cut short cannot be shown.
         calls = [call for call in calls if isinstance(call[1], dict)]
         if calls != outcome.calls and finish == "tool_calls":
@@ -40,6 +44,10 @@ def with_accepted_differences(outcome, client):
 
 
 def check_against_spec(client, response, streamed):
+    if client == "openai-responses":
+        responses.check_with_specs(response.text)
+        responses.check_with_sdk(response.text)
+        return
     for frame in frames(response.text):
         if client == "gemini":
             validate("gemini", "GenerateContentResponse", frame)
@@ -64,6 +72,10 @@ def test_text_calls_finish_and_usage_arrive_intact(gateway, provider, dialect, c
         provider.answer(recorded_answer(exchange))
         response = ask(gateway, client, f"any-{dialect}/m", exchange["stream"])
         recorded, got = READERS[dialect](body_of(exchange)), response.outcome
+        if recorded.finish in ("queued", "in_progress") and client != dialect:
+            # A background response, which only a client of its own dialect can ask for and collect.
+            assert got.error or got.finish != "stop"
+            return
         if recorded.error is not None:
             assert got.error and recorded.error[:100] in got.error, f"{got} hides {recorded.error}"
             return
@@ -87,7 +99,9 @@ def test_text_calls_finish_and_usage_arrive_intact(gateway, provider, dialect, c
         if client != dialect:
             check_against_spec(client, response, exchange["stream"])
 
-    check_all([each for each in generations(dialect) if each["status"] == 200], check, at_least=1000)
+    check_all(
+        [each for each in generations(dialect) if each["status"] == 200], check, at_least=most(dialect, 1000)
+    )
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -130,9 +144,11 @@ def test_same_dialect_replies_keep_every_field(gateway, provider, dialect):
             assert dialect not in ("gemini", "anthropic") or sent == received
 
     answered = [
-        each for each in generations(dialect) if each["status"] == 200 and '"error"' not in body_of(each)
+        each
+        for each in generations(dialect)
+        if each["status"] == 200 and not re.search(r'"error"(?!: ?null)', body_of(each))
     ]
-    check_all(answered, check, at_least=1000)
+    check_all(answered, check, at_least=most(dialect, 1000))
 
 
 @pytest.mark.parametrize("dialect", PROVIDERS)
@@ -150,4 +166,4 @@ def test_events_do_not_depend_on_where_the_network_splits(dialect):
         for size in (1, 7, 301) if len(data) < 3000 else (997,):
             assert read(data, size) == expected, f"split every {size}"
 
-    check_all([each for each in generations(dialect) if each["stream"]], check, at_least=300)
+    check_all([each for each in generations(dialect) if each["stream"]], check, at_least=most(dialect, 300))

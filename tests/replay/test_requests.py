@@ -7,7 +7,7 @@ from array import array
 import pytest
 
 from tests.replay.contents import CONTENTS, camel, listed
-from tests.replay.exchanges import check_all, embeddings, generations, recorded_answer
+from tests.replay.exchanges import check_all, embeddings, generations, most, recorded_answer
 from tests.support.dialects import EMBEDDING_CLIENTS, EMBEDDING_PROVIDERS, PROVIDERS, addressed, says
 from tests.support.rules import RULES
 from tests.support.shared import needs_shared
@@ -16,6 +16,7 @@ from tests.support.specs import validate
 pytestmark = needs_shared
 
 SPECS = {
+    "openai-responses": ("openai", "CreateResponse"),
     "anthropic": ("anthropic", "CreateMessageParams"),
     "gemini": ("gemini", "GenerateContentRequest"),
     "openai-chat": ("openai", "CreateChatCompletionRequest"),
@@ -28,6 +29,10 @@ REFUSABLE = re.compile(
 # Claude has no logprobs, and takes only images, PDFs and text.
 BEYOND_CLAUDE = re.compile(
     r"any-anthropic/m does not support (logprobs|(audio|application)/(?!pdf)\S+ input)"
+)
+# Responses takes no audio, and it and Chat are not known to take files other than PDFs.
+BEYOND_OPENAI = re.compile(
+    r"any-openai-responses/m does not support audio/|any-openai-\w+/m does not support application/(?!pdf)"
 )
 
 
@@ -52,14 +57,18 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
         if (
             response.status == 400
             and client != dialect
-            and (REFUSABLE.search(response.text) or BEYOND_CLAUDE.search(response.text))
+            and any(rule.search(response.text) for rule in (REFUSABLE, BEYOND_CLAUDE, BEYOND_OPENAI))
         ):
             assert not provider.seen
             refused.append(exchange)
             return
         assert response.status == 200, response.text
         body = provider.seen[0].body
-        if dialect in RULES:
+        # Some requests lean on stored items, or went to a laxer provider. Within a dialect, they pass.
+        lax = client == dialect == "openai-responses" and RULES[client](
+            {"store": False} | exchange["request"]
+        )
+        if dialect in RULES and not lax:
             assert (broken := RULES[dialect](body)) is None, broken
         sent, received = CONTENTS[client](exchange["request"]), CONTENTS[dialect](body)
         all_text = "".join(received.texts)
@@ -74,16 +83,15 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
         assert sorted(map(repr, received.results)) == sorted(map(repr, sent.results)), (
             f"results {received.results}"
         )
-        if (
-            "toolConfig.functionCallingConfig" not in response.emulated
-        ):  # Or only the allowed ones are offered.
+        # Or only the allowed ones are offered.
+        if not {"toolConfig.functionCallingConfig", "tool_choice"} & set(response.emulated):
             assert received.tools == sent.tools, f"tools {received.tools}"
         # OpenAI lists two audio formats. Other providers of its dialect take more, so they get to decide.
         if client != dialect and not re.search(r'"format":"(?!wav|mp3)\w+"}}', provider.seen[0].raw.decode()):
             validate(*SPECS[dialect], body)
 
     exchanges = accepted(client)
-    check_all(exchanges, check, at_least=1000)
+    check_all(exchanges, check, at_least=most(client, 1000))
     assert len(refused) < len(exchanges) / 4
 
 
@@ -136,10 +144,12 @@ def test_within_one_dialect_every_field_passes(gateway, provider, dialect):
                 body["tools"] = sorted(
                     listed(body.get("tools")), key=lambda tool: "functionDeclarations" not in tool
                 )
+        if dialect == "openai-responses":  # Reasoning state is asked for too, as the provider keeps none.
+            received["include"] = received.get("include", [])[: len(sent.get("include", []))]
         lost = {path for path in lost_leaves(sent, received) if not REWRITTEN.search(path)}
         assert not lost, str(lost)
 
-    check_all(accepted(dialect), check, at_least=1000)
+    check_all(accepted(dialect), check, at_least=most(dialect, 1000))
 
 
 def vectors_of(dialect, reply):

@@ -1,15 +1,15 @@
 """The smallest request in each client dialect, and the smallest reply in each provider dialect."""
 
-from tests.support import anthropic
+from tests.support import anthropic, responses
 from tests.support.outcomes import READERS
 from tests.support.provider import stream, whole
 
-CLIENTS = ("openai-chat", "gemini", "merge", "anthropic")
-PROVIDERS = ("openai-chat", "gemini", "anthropic")
+CLIENTS = ("openai-chat", "gemini", "merge", "anthropic", "openai-responses")
+PROVIDERS = ("openai-chat", "gemini", "anthropic", "openai-responses")
 EMBEDDING_CLIENTS = ("openai-chat", "gemini", "merge")
 EMBEDDING_PROVIDERS = ("openai-chat", "gemini")
 PROVIDER_KEY = "sk-provider-secret-0123456789"
-BASE_PATHS = {"openai-chat": "/v1", "gemini": "", "anthropic": ""}
+BASE_PATHS = {"openai-responses": "/v1", "openai-chat": "/v1", "gemini": "", "anthropic": ""}
 
 
 def provider_config(url):
@@ -30,6 +30,8 @@ def addressed(client, model, body, streamed=False):
     body = {**body, "model": model, "stream": streamed}
     if client == "anthropic":
         return "/v1/messages", body
+    if client == "openai-responses":
+        return "/v1/responses", body
     if client == "merge":
         return "/merge/v1/responses", body
     return "/v1/chat/completions", {**body, "stream_options": {"include_usage": True}} if streamed else body
@@ -39,6 +41,7 @@ def hello(client, text="Hello"):
     return {
         "anthropic": {"max_tokens": 4096, "messages": [{"role": "user", "content": text}]},
         "gemini": {"contents": [{"role": "user", "parts": [{"text": text}]}]},
+        "openai-responses": {"input": text},
         "merge": {"input": [{"type": "message", "role": "user", "content": text}]},
         "openai-chat": {"messages": [{"role": "user", "content": text}]},
     }[client]
@@ -83,6 +86,8 @@ def gemini_reply(*parts, finish="STOP", usage=USAGE_METADATA, **fields):
 
 
 def text_chunk(provider, text):
+    if provider == "openai-responses":
+        return "".join(responses.opening()) + responses.text_chunk(text)
     if provider == "anthropic":
         return anthropic.opening() + anthropic.text_chunk(text)
     return gemini_reply({"text": text}, finish=None) if provider == "gemini" else chat_chunk(content=text)
@@ -98,6 +103,8 @@ def says(*pieces):
     """Answers with this text in whichever dialect and form it is asked."""
 
     def answer(seen):
+        if seen.path.endswith("/responses"):
+            return responses.says(pieces, seen.body.get("stream"))
         if seen.path.endswith("/messages"):
             return anthropic.says(pieces, seen.body.get("stream"))
         provider = "openai-chat" if "chat/completions" in seen.path else "gemini"

@@ -175,7 +175,54 @@ def _anthropic_usage(usage):
     return (prompt, completion, total, read) if total else None
 
 
+def read_openai_responses(text, candidate=0):
+    outcome, sent = Outcome(), frames(text)
+    response = sent[-1].get("response", sent[-1]) if sent else {}
+    for frame in sent:
+        if frame.get("type") in ("response.output_text.delta", "response.refusal.delta"):
+            outcome.text += frame["delta"]
+        elif frame.get("type") == "response.reasoning_summary_text.delta":
+            outcome.thinking += frame["delta"]
+        elif frame.get("type") == "response.reasoning_summary_part.added" and frame["summary_index"]:
+            outcome.thinking += "\n\n"
+    if response.get("error"):
+        return Outcome(outcome.text, error=_message(response["error"]))
+    closed = [frame["item"] for frame in sent if frame.get("type") == "response.output_item.done"]
+    items = response.get("output") or closed
+    texts = {"message": [], "reasoning": []}
+    for item in items:
+        if item["type"] in texts:
+            blocks = item.get("content") or item.get("summary") or []
+            joint = "" if item.get("content") else "\n\n"
+            texts[item["type"]].append(
+                joint.join(each.get("text") or each.get("refusal") or "" for each in blocks)
+            )
+        elif item["type"] == "function_call":
+            namespace = item.get("namespace", item["name"])
+            name = item["name"] if namespace == item["name"] else f"{namespace}__{item['name']}"
+            outcome.calls.append((name, _arguments(item["arguments"])))
+        elif item["type"] == "custom_tool_call":
+            outcome.calls.append((item["name"], {"input": item["input"]}))
+        elif item["type"] == "tool_search_call" and item["execution"] == "client":
+            outcome.calls.append(("tool_search", item["arguments"]))
+    outcome.text, outcome.thinking = (
+        outcome.text or "".join(texts["message"]),
+        outcome.thinking or "".join(texts["reasoning"]),
+    )
+    reason = (response.get("incomplete_details") or {}).get(
+        "reason", "tool_calls" if outcome.calls else "stop"
+    )
+    outcome.finish = "length" if reason == "max_output_tokens" else reason
+    if response.get("status") in ("queued", "in_progress"):
+        outcome.finish = response["status"]
+    if (usage := response.get("usage")) and usage["total_tokens"]:
+        cached = usage.get("input_tokens_details", {}).get("cached_tokens", 0)
+        outcome.usage = usage["input_tokens"], usage["output_tokens"], usage["total_tokens"], cached
+    return outcome
+
+
 READERS = {
+    "openai-responses": read_openai_responses,
     "anthropic": read_anthropic,
     "openai-chat": read_openai_chat,
     "gemini": read_gemini,

@@ -33,6 +33,16 @@ def _shape(value, key=""):
 
 @cache
 def _validator(spec, name):
+    if name == "error" or "." in name:  # A stream event goes by its type.
+        kinds = {
+            key: each.get("properties", {}).get("type", {})
+            for key, each in _components(spec)["schemas"].items()
+        }
+        name = next(
+            key
+            for key, kind in kinds.items()
+            if key.startswith(("Response", "Error")) and "Event" in key and kind.get("enum") == [name]
+        )
     return jsonschema.Draft202012Validator(
         {"components": _components(spec), "$ref": f"#/components/schemas/{name}"}
     )
@@ -50,7 +60,11 @@ def _components(spec):
         thinking = {"properties": {"type": {"const": "thinking"}}, "required": ["type", "thinking"]}
         components["schemas"]["OutputMessageContentItems"] = {"oneOf": [*blocks["oneOf"], thinking]}
         return components
-    return _with_null(json.loads((SHARED / f"specs/{spec}.openapi.json").read_bytes())["components"])
+    components = json.loads((SHARED / f"specs/{spec}.openapi.json").read_bytes())["components"]
+    if spec == "openai":  # Any message with a list of blocks fits two of these.
+        item = components["schemas"]["InputItem"]
+        item["anyOf"] = item.pop("oneOf")
+    return _with_null(components)
 
 
 def _with_null(node):

@@ -31,6 +31,8 @@ async def make_plan(request: Request, target: Target, tab: Tab, fetcher: Fetcher
             Guard(target).check_messages(adapted)
     if not native:
         if not paired:
+            if request.extras and request.extras.essential:  # The calls may be in a stored conversation.
+                losses.discard(request.extras)
             request.messages = pair_up(request.messages, losses)
         if (
             request.messages

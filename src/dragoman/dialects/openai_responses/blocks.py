@@ -10,6 +10,7 @@ from dragoman.dialects.openai_responses import wire
 from dragoman.dialects.openai_responses.wire import NAME
 
 _TEXT_TYPES = ("input_text", "output_text", "text")
+_CIPHERTEXT = "gAAAA"  # How a Fernet token begins.
 _CHAT_DETAIL = ("image_url", "detail")
 
 
@@ -22,6 +23,9 @@ def read_blocks(blocks: list[wire.Block], path: str, item: wire.Item) -> list[Pa
             part = Text(required_prose(block.text, f"{own_path}.text"), path=own_path)
         elif block.type == "refusal":
             part = Text(block.refusal or "", path=own_path)
+        elif block.encrypted_content and not block.encrypted_content.startswith(_CIPHERTEXT):
+            # Codex's agents pass on what the model wrote as if encrypted, which only OpenAI's do.
+            part = Text(block.encrypted_content, path=own_path)
         elif block.type in ("input_image", "input_file") and not block.file_id:
             part = _read_media(block, own_path)
         else:

@@ -184,4 +184,5 @@ class ItemReader:
             self._turn().append(reference)
         else:
             whole = Opaque(NAME, kind or "", to_json(item), path=path, native=item)
+            whole.hosted = kind == "configuration_update"  # A change of effort, which others can do without.
             self._messages.append(Message("user", [whole]))

@@ -47,6 +47,7 @@ class ResponsesReader(ReplyReader):
         self._usage: Usage | None = None
         self._searches = self._images = 0
         self._current: int | None = None  # The item that is arriving.
+        self._texting: int | None = None  # The same, once it is known to be streaming text.
         self._summary = 0
         self._streamed: set[int] = set()  # Items whose text came as deltas.
         self._ended: set[int] = set()
@@ -73,11 +74,13 @@ class ResponsesReader(ReplyReader):
                 return None
             frame = decode(payload, wire.Frame)
         kind, track = frame.type, self._track
-        if kind == "response.output_text.delta" and frame.output_index == self._current:
-            if type(track.open) is Text and type(frame.delta) is str and not frame.logprobs:
-                track.text(frame.delta)
-            else:
-                self._read_delta(frame)
+        if (
+            kind == "response.output_text.delta"
+            and frame.output_index == self._texting
+            and type(frame.delta) is str
+            and not frame.logprobs
+        ):
+            track.text(frame.delta)
         elif kind in _OF_ITEMS:
             self._read_in_turn(frame)
         elif kind == "error" or present(frame.error):
@@ -99,6 +102,7 @@ class ResponsesReader(ReplyReader):
             if calling or any(held.output_index == index for held in self._waiting):
                 self._waiting.append(frame)
                 return
+        self._texting = None
         if item is None:
             self._read_delta(frame)
         elif frame.type == _ADDED:
@@ -130,6 +134,7 @@ class ResponsesReader(ReplyReader):
         if not text or not isinstance(text, str):
             return
         if frame.type in _TEXT:
+            self._texting = frame.output_index
             track.text(text)
         elif frame.type in _THINKING:
             if frame.summary_index != self._summary and type(track.open) is Thinking:
@@ -224,7 +229,7 @@ class ResponsesReader(ReplyReader):
 
     def _read_response(self, response: wire.Response) -> None:
         status, output = response.status, response.output
-        if response.usage:
+        if response.usage and (response.usage.input_tokens or response.usage.output_tokens):
             self._usage = read_usage(response.usage)
             self._usage.service_tier = response.service_tier
         if present(response.error):

@@ -29,6 +29,7 @@ _SPELLING = {
 }
 # These need a provider that keeps responses.
 STATEFUL = ("previous_response_id", "conversation", "prompt", "background")
+_CODEX_EFFORTS = ("ultra", "persistent")
 LOGPROBS = "message.output_text.logprobs"
 # What a translated reply includes whenever it has it.
 _INCLUDED = {
@@ -73,7 +74,9 @@ def read_request(body: bytes) -> Request:
     if create.text and create.text.format:
         request.output = _read_format(create.text.format)
     if reasoning := create.reasoning:
-        effort = read_effort(reasoning.effort, "reasoning.effort")
+        effort = (
+            "max" if reasoning.effort in _CODEX_EFFORTS else read_effort(reasoning.effort, "reasoning.effort")
+        )
         show = (reasoning.summary or reasoning.generate_summary) not in (None, "none")
         if effort or show:
             request.reasoning = Reasoning(effort, show=show or None)

@@ -62,8 +62,12 @@ class Toolbox:
         if not own_name:
             raise malformed(f"{path}.name", "this field is required")
         identity = Identity(tool.type, own_name, namespace.name if namespace else None)
-        if identity in self._names:  # Deferred at first, and then found by a search.
-            return self._names[identity]
+        # Deferred at first, and then found by a search, with or without a namespace of its own.
+        twin = Identity(tool.type, own_name, None if namespace else own_name)
+        if known := self._names.get(identity) or (
+            identity.namespace in (None, own_name) and self._names.get(twin)
+        ):
+            return known
         name = flat_name(own_name, identity.namespace)
         while name in self._taken:
             name += "_"
@@ -77,8 +81,10 @@ class Toolbox:
         if namespace and namespace.description and first:  # Said once, since it can be long.
             about = f"About the {namespace.name} tools: {namespace.description}"
             declared.description = f"{declared.description or ''}\n\n{about}".lstrip()
-        if tool.unknown or tool.defer_loading:
-            declared.extras = gather(NAME, ((), tool), defer_loading=tool.defer_loading or None)
+        if tool.defer_loading and path.startswith("tools"):  # It is offered from the start instead.
+            declared.extras = gather(NAME, ((), tool), defer_loading=True)
+        elif tool.unknown:
+            declared.extras = gather(NAME, ((), tool))
         self._request.tools.append(declared)
         return name
 

@@ -11,6 +11,8 @@ NAME = "openai-responses"
 # In the ids of items that the gateway made, which no provider knows. A provider's own are hexadecimal.
 OUR_MARK = "_dg"
 
+TIERS = ("auto", "default", "flex", "scale", "priority", "fast", "ultrafast")
+
 Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
@@ -21,6 +23,7 @@ class Block(Wire):
     logprobs: Raw = ABSENT
     parsed: Raw = ABSENT  # The SDK's own reading of `text`.
     refusal: str | None = None
+    encrypted_content: str | None = None
     image_url: Raw = ABSENT
     detail: str | None = None
     file_data: Raw = ABSENT

@@ -72,7 +72,7 @@ class ResponsesWriter:
     def stream(self, events: list[Event]) -> bytes:
         frames, output = self._frames, self._output
         for event in events:
-            if type(event) is Delta:
+            if type(event) is Delta and not event.candidate:
                 if output.template and not (output.logprobs and event.kind == "text"):
                     frames.pieces.append(output.template % (frames.number, encode(event.text)))
                     frames.number += 1
@@ -83,7 +83,7 @@ class ResponsesWriter:
                 frames.relay(event.payload)
                 self._last = event.payload
                 self._first = self._first or event.payload
-            else:
+            elif not getattr(event, "candidate", 0):  # A response has room for one.
                 self._other_event(event)
         return frames.take()
 
@@ -132,7 +132,7 @@ class ResponsesWriter:
         if extras:
             self._call.reply_losses.discard(extras)
         fields: Document = {"usage": write_usage(usage)} if usage else {}
-        if usage and usage.service_tier in ("flex", "priority", "scale", "fast", "ultrafast"):
+        if usage and usage.service_tier in wire.TIERS:
             fields["service_tier"] = usage.service_tier
         if reason := _INCOMPLETE.get(self._finish.reason):
             details = {"reason": reason}
@@ -156,12 +156,6 @@ class ResponsesWriter:
             **fields,
         }
         return Raw(b"%b,%b" % (encode(state)[:-1], self._settings))
-
-    def refusal(self, error: GatewayError) -> bytes:
-        """A whole stream for a call that never began."""
-        self._begin(None, None)
-        self._fail(error)
-        return self._frames.take()
 
     def _fail(self, error: GatewayError) -> None:
         frames, response = self._frames, None

@@ -43,8 +43,9 @@ def write_request(request: Request, model: str, profile: Profile, losses: Losses
         if (value := getattr(request, name)) is not None:
             document[name] = value
     if limit := request.max_output_tokens:
-        document["max_output_tokens"] = max(limit, profile.min_output_tokens)
-        if limit < profile.min_output_tokens:
+        document["max_output_tokens"] = limit
+        if limit < profile.min_output_tokens and not sent:
+            document["max_output_tokens"] = profile.min_output_tokens
             losses.emulate(request.path("max_output_tokens"))
     if request.logprobs:
         document["top_logprobs"] = request.logprobs
@@ -54,8 +55,8 @@ def write_request(request: Request, model: str, profile: Profile, losses: Losses
         document["text"] = {"format": {"type": "text"}}
     if request.reasoning and (reasoning := _reasoning(request.reasoning, sent, profile)):
         document["reasoning"] = reasoning
-    if request.service_tier:
-        document["service_tier"] = "default" if request.service_tier == "standard" else request.service_tier
+    if tier := request.service_tier:
+        document["service_tier"] = tier if sent or tier in wire.TIERS else "default"
     if request.stream:
         document["stream"] = True
     _write_state(request, sent, profile, losses, document)
@@ -134,11 +135,11 @@ def _format(output: OutputFormat, request: Request, profile: Profile, losses: Lo
 
 
 def _reasoning(reasoning: Reasoning, sent: wire.CreateRequest | None, profile: Profile) -> Document:
-    written: Document = {}
     if sent and sent.reasoning:
-        written = to_json(sent.reasoning)
-    elif reasoning.show and reasoning.as_effort() != "none":
+        return dict(to_json(sent.reasoning))
+    written: Document = {}
+    if reasoning.show and reasoning.as_effort() != "none":
         written["summary"] = "auto"
     if effort := reasoning.as_effort():
-        written["effort"] = effort if sent else profile.nearest_effort(effort)
+        written["effort"] = profile.nearest_effort(effort)
     return written
