@@ -301,3 +301,14 @@ def test_claude_takes_over_a_tool_loop_that_another_model_began(gateway, provide
     response = ask(gateway, "anthropic", SONNET, tools=TOOLS, **options)
     assert sent(provider, response)["context_management"] == {"edits": []}
     assert response.dropped == ["thinking", "context_management.edits"]
+
+
+@both_forms
+def test_a_line_break_works_as_a_stop_sequence(gateway, provider, streamed):
+    provider.answer(answer(message(text("One\nTwo")), streamed))
+    response = ask(gateway, "openai-chat", SONNET, streamed, stop=["\n", "END"])
+    assert (sent(provider, response)["stop_sequences"], response.outcome.text) == (["END"], "One")
+
+
+def test_a_call_that_only_fills_the_cache_asks_for_no_output(gateway, provider):
+    assert sent(provider, ask(gateway, "anthropic", SONNET, max_tokens=0))["max_tokens"] == 0

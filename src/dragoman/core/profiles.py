@@ -81,6 +81,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     one_search_per_call: bool = False
     max_image_tokens: int = 16384
     max_stop_sequences: int | None = None
+    refuses_blank_stop: bool = False
     max_temperature: float = 2.0
     # Sampling values that the model uses when a request gives none.
     defaults: dict[str, int | float] = {}

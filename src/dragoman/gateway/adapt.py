@@ -266,7 +266,8 @@ def _adapt_logprobs(plan: Plan, profile: Profile, losses: Losses) -> None:
 def _adapt_stop(plan: Plan, profile: Profile, losses: Losses) -> None:
     request = plan.request
     room = (profile.max_stop_sequences or len(request.stop)) if "stop" in profile.has else 0
-    if len(request.stop) > room:
-        plan.filters.append(StopAt(request.stop[room:]))
-        request.stop = request.stop[:room]
+    sent = tuple(stop for stop in request.stop if stop.strip() or not profile.refuses_blank_stop)[:room]
+    if ours := tuple(stop for stop in request.stop if stop not in sent):
+        plan.filters.append(StopAt(ours))
         losses.emulate(request.path("stop"))
+    request.stop = sent

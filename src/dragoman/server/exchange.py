@@ -131,6 +131,8 @@ class Exchange:
                 )
         if call.operation and call.dialect == "merge":
             headers.update(_budget_headers(self.tab))
+        if call.dialect == "anthropic":
+            headers["request-id"] = call.id
         if call.output_cap:
             headers["x-dragoman-output-cap"] = str(call.output_cap)
         if call.losses.dropped:

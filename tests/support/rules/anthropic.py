@@ -56,6 +56,8 @@ def _faults(body):
         yield "A maximum of 4 blocks with cache_control may be provided"
     if hours != sorted(hours, reverse=True):
         yield "a ttl='1h' cache_control block must not come after a ttl='5m' one"
+    if not all(stop.strip() for stop in body.get("stop_sequences", [])):
+        yield "each stop sequence must contain non-whitespace"
     if not 0 <= body.get("temperature", 0) <= 1:
         yield "temperature: range: 0..1"
 

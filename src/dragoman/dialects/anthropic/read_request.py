@@ -54,8 +54,6 @@ def _convert(asked: wire.MessagesRequest, headers: Headers, stream: bool) -> Req
         stream=stream,
         headers=headers,
     )
-    if asked.max_tokens == 0:  # It only fills the cache. Elsewhere, one token is the least that can be asked.
-        request.max_output_tokens = 1
     nested = asked.metadata or asked.output_config or asked.tool_choice
     if asked.unknown or asked.cache_control or asked.context_management or nested:
         request.extras = gather(
@@ -68,6 +66,9 @@ def _convert(asked: wire.MessagesRequest, headers: Headers, stream: bool) -> Req
             context_management=asked.context_management,
         )
         mark_essential(request.extras, _CONSTRAINTS)
+    if asked.max_tokens == 0:  # It only fills the cache. Elsewhere, one token is the least that can be asked.
+        request.max_output_tokens = 1
+        request.extras = extend(request.extras, NAME, ("max_tokens",), 0)
     if asked.system:
         _read_system(asked.system, content, request)
     if asked.tools:

@@ -67,6 +67,7 @@ def _document(request: Request, model: str, profile: Profile, losses: Losses, ca
         fields = dict(request.extras.fields)
         if native:
             fields.pop(LIFTING_BETAS, None)
+            options["max_tokens"] = fields.pop(("max_tokens",), options["max_tokens"])
             if line := fields.pop(BILLING_LINE, None):
                 system.insert(0, {"type": "text", "text": line})
             if _CONTEXT_EDITS in fields and "thinking" in losses.dropped:
