@@ -219,3 +219,9 @@ def test_a_call_id_that_the_provider_uses_on_every_turn_is_new_to_the_client(gat
     assert first["content"][0]["id"] == "call_0" != second["content"][0]["id"]
     echo(gateway, "openai-chat/m", False, second, tools=TOOLS)
     assert provider.body["messages"][-1]["tool_call_id"] == "call_0"
+
+
+@pytest.mark.parametrize("fields", [{"messages": []}, {"max_tokens": None}])
+def test_messages_and_an_output_limit_are_required(gateway, fields):
+    response = ask(gateway, "anthropic", "anthropic/m", **fields)
+    assert response.status == 400 and response.outcome.error.startswith(*fields)

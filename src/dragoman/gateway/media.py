@@ -3,7 +3,6 @@
 import asyncio
 import io
 import logging
-from email.message import Message as Header
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from dragoman.catalog.catalog import Target
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Media, Message, Opaque, Part, Text, ToolResult
-from dragoman.dialects.common.media import sniff
+from dragoman.dialects.common.media import decode_text, sniff
 from dragoman.gateway.history import retell
 from dragoman.providers.fetching import Fetcher
 
@@ -101,7 +100,7 @@ class MediaAdapter:
         if media.data is None or self._profile.allows(kind, self._native):
             return media
         if kind == "text_file":
-            text = _decode_text(media.data, media)
+            text = decode_text(media.data, media)
         elif kind == "pdf":
             text = await asyncio.to_thread(_pdf_text, media.data, media.path)
         else:
@@ -110,18 +109,6 @@ class MediaAdapter:
         if media.extras:
             self._losses.discard(media.extras, media.path)
         return Text(f"{media.filename}:\n{text}" if media.filename else text, path=media.path)
-
-
-def _decode_text(data: bytes, media: Media) -> str:
-    header = Header()
-    header["Content-Type"] = media.media_type
-    charset = header.get_content_charset("utf-8")
-    try:
-        return data.decode(charset).removeprefix("\ufeff")
-    except (ValueError, LookupError):
-        raise invalid(
-            media.path, f"the file is not {charset} text; name its charset in the media type"
-        ) from None
 
 
 def _pdf_text(data: bytes, path: str) -> str:

@@ -1,16 +1,14 @@
 """Media, thinking and call ids, which look the same in requests and replies."""
 
 import re
-from email.message import Message as Header
 
 import pybase64
 
 from dragoman.core.calls import new_id
-from dragoman.core.errors import invalid
 from dragoman.core.losses import unsupported
 from dragoman.core.messages import Media
 from dragoman.dialects.anthropic import wire
-from dragoman.dialects.common.media import from_base64, sniff, write_base64
+from dragoman.dialects.common.media import decode_text, from_base64, sniff, write_base64
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import checked, decode_any, encode, to_json
 
@@ -56,7 +54,7 @@ def write_media(media: Media) -> Document:
     elif data is None:
         raise unsupported(media.path, f"{media.media_type or 'media'} by URL; send it inline")
     elif kind == "text_file":
-        source = {"type": "text", "media_type": "text/plain", "data": _text(data, media)}
+        source = {"type": "text", "media_type": "text/plain", "data": decode_text(data, media)}
     else:
         # Anthropic checks the type against the bytes, where other providers do not.
         media_type = sniff(data) or media.media_type.partition(";")[0].strip().lower().replace(
@@ -68,12 +66,3 @@ def write_media(media: Media) -> Document:
     if kind == "image":
         return {"type": "image", "source": source}
     return {"type": "document", "source": source, **({"title": media.filename} if media.filename else {})}
-
-
-def _text(data: bytes, media: Media) -> str:
-    header = Header()
-    header["Content-Type"] = media.media_type
-    try:
-        return data.decode(header.get_content_charset("utf-8"))
-    except (ValueError, LookupError):
-        raise invalid(media.path, "the file is not text in the charset that its media type names") from None

@@ -41,6 +41,8 @@ def read_count_request(body: bytes, headers: Headers = ()) -> Request:
 
 
 def _convert(asked: wire.MessagesRequest, headers: Headers, stream: bool) -> Request:
+    if not asked.messages:
+        raise invalid("messages", "at least one message is required")
     content = ContentReader()
     request = Request(
         dialect=NAME,

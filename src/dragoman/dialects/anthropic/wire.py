@@ -91,7 +91,7 @@ class Metadata(Wire):
 
 class MessagesRequest(Wire):
     model: Name
-    messages: Annotated[list[Message], Meta(min_length=1)]
+    messages: list[Message]
     max_tokens: Size | None = None
     system: str | list[Block] | None = None
     stream: bool | None = None

@@ -25,7 +25,7 @@ from dragoman.dialects.anthropic.wire import NAME
 from dragoman.dialects.common.envelopes import own_signature
 from dragoman.dialects.common.names import call_id_alias, tool_alias
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.turns import alternating, is_blank
+from dragoman.dialects.common.turns import alternating, is_blank, unparsed_arguments
 from dragoman.dialects.common.wire import as_object
 
 Marks = list[tuple[Document, str]]  # What has a `cache_control`, and its path in the client's request.
@@ -213,12 +213,7 @@ class MessageWriter:
             call_id = f"call_{sha256(call_id.encode()).hexdigest()[:12]}_{len(self._used_ids)}"
         self._used_ids.add(call_id)
         self._awaiting.setdefault(call.id, []).append(call_id)
-        arguments: object = as_object(call.arguments)
-        if arguments is None and call.arguments.strip() in ("", "null"):
-            arguments = {}
-        elif arguments is None:
-            arguments = {"unparsed_arguments": call.arguments}  # Dropping the call would orphan its result.
-            self._losses.emulate(call.path)
+        arguments = as_object(call.arguments) or unparsed_arguments(call, self._losses)
         name = call.name if self._native else tool_alias(call.name, self._profile)
         return {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
 

@@ -3,6 +3,7 @@
 import binascii
 import mimetypes
 import re
+from email.message import Message as Header
 from urllib.parse import unquote_to_bytes
 
 import msgspec
@@ -110,6 +111,18 @@ def type_of_name(name: str) -> str:
 
 def sniff(data: bytes) -> str:
     return next((media_type for magic, media_type in _MAGIC if magic.match(data)), "")
+
+
+def decode_text(data: bytes, media: Media) -> str:
+    header = Header()
+    header["Content-Type"] = media.media_type
+    charset = header.get_content_charset("utf-8")
+    try:
+        return data.decode(charset).removeprefix("\ufeff")
+    except (ValueError, LookupError):
+        raise invalid(
+            media.path, f"the file is not {charset} text; name its charset in the media type"
+        ) from None
 
 
 def write_base64(data: bytes) -> Raw:
