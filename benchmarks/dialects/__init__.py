@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from benchmarks.conversation import Answer, Reply, Request
-from benchmarks.dialects import anthropic, gemini, merge, openai_chat, openai_responses
+from benchmarks.dialects import anthropic, bedrock, gemini, merge, openai_chat, openai_responses
 
 
 class ClientDialect(Protocol):
@@ -48,6 +48,7 @@ PROVIDERS: dict[str, ProviderDialect] = {
     "openai-responses": openai_responses,
     "gemini": gemini,
     "anthropic": anthropic,
+    "bedrock": bedrock,
 }
 
 

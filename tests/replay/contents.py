@@ -204,7 +204,40 @@ def of_openai_responses(body):
     return contents
 
 
+def of_bedrock(body):
+    contents = Contents()
+
+    def read(blocks):
+        """Returns the texts."""
+        texts = []
+        for ((kind, value),) in (block.items() for block in blocks):
+            if kind == "text":
+                texts.append(value)
+            elif kind == "toolUse":
+                contents.calls.append((value["name"], value["input"]))
+            elif kind == "toolResult":
+                contents.results.append(_parsed("\n".join(read(value["content"]))))
+            elif kind == "document" and value["format"] in ("txt", "csv", "md", "html"):
+                texts.append(
+                    value["source"].get("text") or base64.b64decode(value["source"]["bytes"]).decode()
+                )
+            elif "source" in value:
+                contents.media.append(_digest(value["source"]["bytes"]))
+        return texts
+
+    for blocks in [body.get("system", []), *(message["content"] for message in body["messages"])]:
+        contents.texts += read(blocks)
+    for tool in body.get("toolConfig", {}).get("tools", []):
+        # Converse wants the tools of the history declared, even those that the client no longer offers.
+        if (spec := tool.get("toolSpec")) and not spec.get("description", "").startswith(
+            "No longer available"
+        ):
+            contents.tools[spec["name"]] = _property_names(spec["inputSchema"]["json"])
+    return contents
+
+
 CONTENTS = {
+    "bedrock": of_bedrock,
     "openai-responses": of_openai_responses,
     "anthropic": of_anthropic,
     "gemini": of_gemini,

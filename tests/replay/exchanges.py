@@ -1,13 +1,16 @@
 """Choosing recorded exchanges, and running a check over all of them."""
 
+import base64
 import json
 import re
 from collections import Counter
 
+from tests.support import bedrock
 from tests.support.provider import Answer
 from tests.support.shared import recordings
 
 _GENERATION = {
+    "bedrock": r"/converse",
     "openai-responses": r"/responses($|\?)",
     "anthropic": r"/messages($|\?)",
     "openai-chat": r"chat/completions",
@@ -29,14 +32,22 @@ def embeddings(dialect):
     return [each for each in recordings(dialect) if re.search(_EMBEDDING[dialect], each["path"])]
 
 
+def wire_bytes(exchange):
+    is_binary = "eventstream-base64" in exchange["notes"]
+    return base64.b64decode(exchange["response"]) if is_binary else body_of(exchange).encode()
+
+
 def body_of(exchange):
+    """A binary stream is given as the whole reply that it adds up to."""
+    if "eventstream-base64" in exchange["notes"]:
+        return json.dumps(bedrock.whole_reply(wire_bytes(exchange)))
     response = exchange["response"]
     return response if isinstance(response, str) else json.dumps(response)
 
 
 def recorded_answer(exchange):
     content_type = "text/event-stream" if exchange["stream"] else "application/json"
-    return Answer([body_of(exchange)], exchange["status"], {"content-type": content_type})
+    return Answer([wire_bytes(exchange)], exchange["status"], {"content-type": content_type})
 
 
 def check_all(exchanges, check, at_least):

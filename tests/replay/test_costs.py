@@ -1,7 +1,5 @@
 """Our cost of every recording, beside genai-prices' own reading and pricing of it."""
 
-import base64
-import json
 import re
 import warnings
 from collections import Counter
@@ -18,7 +16,7 @@ from dragoman.core.events import End
 from dragoman.core.losses import Losses
 from dragoman.dialects.common.reader import ReadOptions
 from dragoman.gateway.pipeline import PROVIDER_SIDES
-from tests.replay.exchanges import body_of, check_all
+from tests.replay.exchanges import body_of, check_all, wire_bytes
 from tests.support.outcomes import frames
 from tests.support.shared import needs_shared, recordings
 
@@ -36,11 +34,6 @@ FILES = {
 }
 
 
-def wire_bytes(exchange):
-    is_binary = "eventstream-base64" in exchange["notes"]
-    return base64.b64decode(exchange["response"]) if is_binary else body_of(exchange).encode()
-
-
 def our_usage(dialect, exchange):
     side, data = PROVIDER_SIDES[dialect], wire_bytes(exchange)
     if "/embeddings" in exchange["path"]:
@@ -53,9 +46,6 @@ def our_usage(dialect, exchange):
 
 def closing_document(exchange):
     """A stream as the whole reply that genai-prices reads."""
-    if "eventstream-base64" in exchange["notes"]:
-        text = wire_bytes(exchange).decode(errors="replace")
-        return {"usage": json.JSONDecoder().raw_decode(text, text.rindex('"usage":') + 8)[0]}
     document = {}
     for frame in frames(body_of(exchange)):
         frame = next(

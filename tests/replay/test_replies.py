@@ -9,9 +9,9 @@ import pytest
 from dragoman.core.losses import Losses
 from dragoman.dialects.common.reader import ReadOptions
 from dragoman.gateway.pipeline import PROVIDER_SIDES
-from tests.replay.exchanges import body_of, check_all, generations, most, recorded_answer
+from tests.replay.exchanges import body_of, check_all, generations, most, recorded_answer, wire_bytes
 from tests.support import anthropic, responses
-from tests.support.dialects import CLIENTS, PROVIDERS, ask
+from tests.support.dialects import CLIENTS, PROVIDERS, TWO_SIDED, ask
 from tests.support.outcomes import READERS, frames
 from tests.support.shared import needs_shared, recordings
 from tests.support.specs import validate
@@ -32,6 +32,9 @@ def with_accepted_differences(outcome, client):
         else finish
     )
     calls = outcome.calls
+    if outcome.usage == (0, 0, 0, 0) and client in ("gemini", "merge", "anthropic"):
+        # A guardrail's answer uses no tokens, which these dialects cannot tell from no count.
+        outcome = replace(outcome, usage=None)
     if client == "anthropic" and (usage := outcome.usage):
         # It has no total, so tokens that a provider lists only in its total do not show.
         outcome = replace(outcome, usage=(*usage[:2], sum(usage[:2]), usage[3]))
@@ -100,7 +103,9 @@ def test_text_calls_finish_and_usage_arrive_intact(gateway, provider, dialect, c
             check_against_spec(client, response, exchange["stream"])
 
     check_all(
-        [each for each in generations(dialect) if each["status"] == 200], check, at_least=most(dialect, 1000)
+        [each for each in generations(dialect) if each["status"] == 200],
+        check,
+        at_least=200 if dialect == "bedrock" else most(dialect, 1000),
     )
 
 
@@ -117,7 +122,11 @@ def test_errors_come_out_as_errors(gateway, provider, dialect, client):
         if client == "openai-chat":
             validate("openai", "ErrorResponse", response.json)
 
-    check_all([each for each in generations(dialect) if each["status"] >= 400], check, at_least=15)
+    check_all(
+        [each for each in generations(dialect) if each["status"] >= 400],
+        check,
+        at_least=12 if dialect == "bedrock" else 15,
+    )
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -134,7 +143,7 @@ def test_blocked_and_odd_gemini_replies_never_look_like_plain_success(gateway, p
     check_all(recordings("unverified/gemini"), check, at_least=15)
 
 
-@pytest.mark.parametrize("dialect", PROVIDERS)
+@pytest.mark.parametrize("dialect", TWO_SIDED)
 def test_same_dialect_replies_keep_every_field(gateway, provider, dialect):
     def check(exchange):
         provider.answer(recorded_answer(exchange))
@@ -161,9 +170,13 @@ def test_events_do_not_depend_on_where_the_network_splits(dialect):
         return re.sub(r"call_[0-9a-f]{24}", "minted", msgspec.json.encode(events, enc_hook=repr).decode())
 
     def check(exchange):
-        data = body_of(exchange).encode()
+        data = wire_bytes(exchange)
         expected = read(data, len(data))
         for size in (1, 7, 301) if len(data) < 3000 else (997,):
             assert read(data, size) == expected, f"split every {size}"
 
-    check_all([each for each in generations(dialect) if each["stream"]], check, at_least=most(dialect, 300))
+    check_all(
+        [each for each in generations(dialect) if each["stream"]],
+        check,
+        at_least=19 if dialect == "bedrock" else most(dialect, 300),
+    )

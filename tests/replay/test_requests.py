@@ -8,7 +8,14 @@ import pytest
 
 from tests.replay.contents import CONTENTS, camel, listed
 from tests.replay.exchanges import check_all, embeddings, generations, most, recorded_answer
-from tests.support.dialects import EMBEDDING_CLIENTS, EMBEDDING_PROVIDERS, PROVIDERS, addressed, says
+from tests.support.dialects import (
+    EMBEDDING_CLIENTS,
+    EMBEDDING_PROVIDERS,
+    PROVIDERS,
+    TWO_SIDED,
+    addressed,
+    says,
+)
 from tests.support.rules import RULES
 from tests.support.shared import needs_shared
 from tests.support.specs import validate
@@ -16,6 +23,7 @@ from tests.support.specs import validate
 pytestmark = needs_shared
 
 SPECS = {
+    "bedrock": ("bedrock", "ConverseRequest"),
     "openai-responses": ("openai", "CreateResponse"),
     "anthropic": ("anthropic", "CreateMessageParams"),
     "gemini": ("gemini", "GenerateContentRequest"),
@@ -30,6 +38,8 @@ REFUSABLE = re.compile(
 BEYOND_CLAUDE = re.compile(
     r"any-anthropic/m does not support (logprobs|(audio|application)/(?!pdf)\S+ input)"
 )
+# Nor has Converse logprobs, or a format for every kind of file.
+BEYOND_CONVERSE = re.compile(r"any-bedrock/m does not support (logprobs|application/(?!pdf)\S+ input)")
 # Responses takes no audio, and it and Chat are not known to take files other than PDFs.
 BEYOND_OPENAI = re.compile(
     r"any-openai-responses/m does not support audio/|any-openai-\w+/m does not support application/(?!pdf)"
@@ -48,7 +58,7 @@ def send(gateway, provider, exchange, client, dialect):
 
 
 @pytest.mark.parametrize("dialect", PROVIDERS)
-@pytest.mark.parametrize("client", PROVIDERS)
+@pytest.mark.parametrize("client", TWO_SIDED)
 def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, client, dialect):
     refused = []
 
@@ -57,7 +67,10 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
         if (
             response.status == 400
             and client != dialect
-            and any(rule.search(response.text) for rule in (REFUSABLE, BEYOND_CLAUDE, BEYOND_OPENAI))
+            and any(
+                rule.search(response.text)
+                for rule in (REFUSABLE, BEYOND_CLAUDE, BEYOND_CONVERSE, BEYOND_OPENAI)
+            )
         ):
             assert not provider.seen
             refused.append(exchange)
@@ -72,8 +85,8 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
             assert (broken := RULES[dialect](body)) is None, broken
         sent, received = CONTENTS[client](exchange["request"]), CONTENTS[dialect](body)
         all_text = "".join(received.texts)
-        # Claude refuses text that is only white space.
-        wanted = [text for text in sent.texts if text.strip() or dialect != "anthropic"]
+        # Claude and Converse refuse text that is only white space.
+        wanted = [text for text in sent.texts if text.strip() or dialect not in ("anthropic", "bedrock")]
         assert all(text in all_text for text in wanted), "text"
         assert received.media == sent.media, "media"
         assert received.calls == sent.calls, f"calls {received.calls}"
@@ -132,7 +145,7 @@ REWRITTEN = re.compile(
 )
 
 
-@pytest.mark.parametrize("dialect", PROVIDERS)
+@pytest.mark.parametrize("dialect", TWO_SIDED)
 def test_within_one_dialect_every_field_passes(gateway, provider, dialect):
     def check(exchange):
         send(gateway, provider, exchange, dialect, dialect)

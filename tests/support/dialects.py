@@ -1,15 +1,16 @@
 """The smallest request in each client dialect, and the smallest reply in each provider dialect."""
 
-from tests.support import anthropic, responses
+from tests.support import anthropic, bedrock, responses
 from tests.support.outcomes import READERS
 from tests.support.provider import stream, whole
 
 CLIENTS = ("openai-chat", "gemini", "merge", "anthropic", "openai-responses")
-PROVIDERS = ("openai-chat", "gemini", "anthropic", "openai-responses")
+PROVIDERS = ("openai-chat", "gemini", "anthropic", "openai-responses", "bedrock")
+TWO_SIDED = tuple(name for name in PROVIDERS if name in CLIENTS)
 EMBEDDING_CLIENTS = ("openai-chat", "gemini", "merge")
 EMBEDDING_PROVIDERS = ("openai-chat", "gemini")
 PROVIDER_KEY = "sk-provider-secret-0123456789"
-BASE_PATHS = {"openai-responses": "/v1", "openai-chat": "/v1", "gemini": "", "anthropic": ""}
+BASE_PATHS = {"bedrock": "", "openai-responses": "/v1", "openai-chat": "/v1", "gemini": "", "anthropic": ""}
 
 
 def provider_config(url):
@@ -86,6 +87,8 @@ def gemini_reply(*parts, finish="STOP", usage=USAGE_METADATA, **fields):
 
 
 def text_chunk(provider, text):
+    if provider == "bedrock":
+        return bedrock.delta(text=text)
     if provider == "openai-responses":
         return "".join(responses.opening()) + responses.text_chunk(text)
     if provider == "anthropic":
@@ -94,6 +97,8 @@ def text_chunk(provider, text):
 
 
 def ending(provider):
+    if provider == "bedrock":
+        return bedrock.ending()
     if provider == "anthropic":
         return anthropic.ending()
     return (gemini_reply({"text": ""}),) if provider == "gemini" else chat_ending()
@@ -103,6 +108,8 @@ def says(*pieces):
     """Answers with this text in whichever dialect and form it is asked."""
 
     def answer(seen):
+        if seen.path.startswith("/model/"):
+            return bedrock.says(pieces, seen.path.endswith("-stream"))
         if seen.path.endswith("/responses"):
             return responses.says(pieces, seen.body.get("stream"))
         if seen.path.endswith("/messages"):

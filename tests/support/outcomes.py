@@ -101,8 +101,12 @@ def read_gemini(text, candidate=0):
                     outcome.thinking += part.get("text", "")
                 else:
                     outcome.text += part.get("text", "")
-                if call := part.get("functionCall"):
+                if "name" in (call := part.get("functionCall", {})):
                     outcome.calls.append((call["name"], call.get("args", {})))
+                for piece in call.get("partialArgs", []):  # Vertex's recordings stream only flat arguments.
+                    arguments, name = outcome.calls[-1][1], piece["jsonPath"].removeprefix("$.")
+                    value = next(each for key, each in piece.items() if key.endswith("Value"))
+                    arguments[name] = arguments.get(name, "") + value if isinstance(value, str) else value
             if "finishReason" in each:
                 outcome.finish = _GEMINI_FINISH.get(each["finishReason"], "content_filter")
     if outcome.calls and outcome.finish == "stop":
@@ -221,7 +225,33 @@ def read_openai_responses(text, candidate=0):
     return outcome
 
 
+_BEDROCK_FINISH = {
+    "end_turn": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "guardrail_intervened": "content_filter",
+}
+
+
+def read_bedrock(text, candidate=0):
+    """Of a whole reply; tests/support/bedrock.py makes one of a stream."""
+    reply = json.loads(text)
+    blocks, usage = reply["output"]["message"]["content"], reply["usage"]
+    uses = [block["toolUse"] for block in blocks if "toolUse" in block]
+    read, written = (usage.get(f"cache{kind}InputTokens", 0) for kind in ("Read", "Write"))
+    return Outcome(
+        "".join(block.get("text", "") for block in blocks),
+        "".join(
+            block.get("reasoningContent", {}).get("reasoningText", {}).get("text", "") for block in blocks
+        ),
+        [(use["name"], use["input"]) for use in uses if use.get("type") != "server_tool_use"],
+        _BEDROCK_FINISH[reply["stopReason"]],
+        (usage["inputTokens"] + read + written, usage["outputTokens"], usage["totalTokens"], read),
+    )
+
+
 READERS = {
+    "bedrock": read_bedrock,
     "openai-responses": read_openai_responses,
     "anthropic": read_anthropic,
     "openai-chat": read_openai_chat,

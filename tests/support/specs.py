@@ -50,8 +50,11 @@ def _validator(spec, name):
 
 @cache
 def _components(spec):
-    if spec == "gemini":
-        schemas = json.loads((SHARED / "specs/gemini-v1beta.discovery.json").read_bytes())["schemas"]
+    if spec == "bedrock":
+        shapes = json.loads((SHARED / "specs/bedrock-runtime.service.json").read_bytes())["shapes"]
+        return {"schemas": {name: _from_shape(shape) for name, shape in shapes.items()}}
+    if version := {"gemini": "v1beta", "vertex": "v1"}.get(spec):
+        schemas = json.loads((SHARED / f"specs/{spec}-{version}.discovery.json").read_bytes())["schemas"]
         return {"schemas": {name: _from_discovery(schema, schemas) for name, schema in schemas.items()}}
     if spec == "merge":
         components = yaml.safe_load((SHARED / "specs/merge-gateway.openapi.yaml").read_bytes())["components"]
@@ -75,6 +78,46 @@ def _with_null(node):
         return node
     converted = {key: _with_null(value) for key, value in node.items()}
     return {"anyOf": [converted, {"type": "null"}]} if node.get("nullable") is True else converted
+
+
+def _from_shape(shape):
+    """A shape of botocore's, as it is written in a JSON body."""
+    if "shape" in shape:
+        return {"$ref": f"#/components/schemas/{shape['shape']}"}
+    kind = shape["type"]
+    if shape.get("document"):
+        return {}
+    if kind == "structure":
+        members = {
+            name: _from_shape(each)
+            for name, each in shape.get("members", {}).items()
+            if "location" not in each
+        }
+        required = [name for name in shape.get("required", []) if name in members]
+        one_member = {"minProperties": 1, "maxProperties": 1} if shape.get("union") else {}
+        return {
+            "type": "object",
+            "properties": members,
+            "required": required,
+            "additionalProperties": False,
+            **one_member,
+        }
+    json_type, low, high = {
+        "list": ("array", "minItems", "maxItems"),
+        "map": ("object", "minProperties", "maxProperties"),
+        "boolean": ("boolean", "", ""),
+        **dict.fromkeys(["string", "blob", "timestamp"], ("string", "minLength", "maxLength")),
+    }.get(kind, ("number", "minimum", "maximum"))
+    converted = {
+        ours: shape[theirs]
+        for theirs, ours in (("min", low), ("max", high), ("enum", "enum"))
+        if theirs in shape
+    }
+    return {
+        "type": json_type,
+        **converted,
+        **({"items": _from_shape(shape["member"])} if kind == "list" else {}),
+    }
 
 
 def _from_discovery(schema, known):

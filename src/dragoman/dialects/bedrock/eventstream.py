@@ -27,11 +27,11 @@ _EVENTS = {
     "messageStop",
     "metadata",
 }
-_DAMAGED = encode({"error": {"message": "The provider's event stream is damaged, or is not one"}})
+DAMAGED = b"damaged"
 
 
 class EventStreamDecoder:
-    """An exception or damage becomes an `error` payload, so that the events before it still count."""
+    """An exception becomes an `error` payload, and damage `DAMAGED`, so that earlier events still count."""
 
     __slots__ = ("_needed", "_tail", "_usual_headers")
 
@@ -56,9 +56,9 @@ class EventStreamDecoder:
                 # The last checksum covers the length too, but a wrong length would be waited for in vain.
                 if crc32(chunk[at : at + 8]) == prelude_checksum and length <= MAX_EVENT_BYTES:
                     break
-                return [*payloads, _DAMAGED]
+                return [*payloads, DAMAGED]
             if start > end or crc32(chunk[at:end]) != _read_checksum(chunk, end)[0]:
-                return [*payloads, _DAMAGED]
+                return [*payloads, DAMAGED]
             headers = chunk[at + _PRELUDE : start]
             if headers == self._usual_headers:
                 payloads.append(chunk[start:end])
@@ -79,7 +79,7 @@ class EventStreamDecoder:
         try:
             headers = _read_headers(encoded)
         except IndexError:
-            return [_DAMAGED]
+            return [DAMAGED]
         if headers.get(":message-type", "event") == "event":
             kind = headers.get(":event-type", "")
             if kind in _EVENTS:

@@ -10,7 +10,7 @@ from dragoman.core.messages import Media, Thinking, ToolCall
 from dragoman.core.usage import TokenCount, Usage
 from dragoman.dialects.bedrock import wire
 from dragoman.dialects.bedrock.errors import read_error
-from dragoman.dialects.bedrock.eventstream import EventStreamDecoder
+from dragoman.dialects.bedrock.eventstream import DAMAGED, EventStreamDecoder
 from dragoman.dialects.bedrock.wire import NAME, REDACTED
 from dragoman.dialects.common.media import read_base64
 from dragoman.dialects.common.reader import CUT_OFF, ReadOptions, ReplyReader
@@ -80,6 +80,8 @@ class ConverseReader(ReplyReader):
         try:
             frame = _decode_frame(payload)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            if payload is DAMAGED:
+                raise bad_upstream("sent an event stream that is damaged, or is not one") from None
             frame = decode(payload, wire.Frame)
         delta = frame.delta
         if delta is not None and delta.text and frame.contentBlockIndex == self._index and self.started:

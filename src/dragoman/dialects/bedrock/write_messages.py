@@ -1,6 +1,7 @@
 """System text and turns for Converse, which wants the user first, strict alternation and nothing blank."""
 
 from copy import copy
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -15,11 +16,12 @@ from dragoman.dialects.bedrock.wire import NAME, REDACTED
 from dragoman.dialects.common.envelopes import own_signature
 from dragoman.dialects.common.names import call_id_alias, tool_alias
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.turns import alternating, is_blank, unparsed_arguments
+from dragoman.dialects.common.turns import alternating, is_blank, is_space, unparsed_arguments
 from dragoman.dialects.common.wire import as_object, encode, readable
 
 # Where the rules need a turn or a text that the client did not write.
 _FILLER = "(continued)"
+_extras_of = attrgetter("extras")
 
 
 class MessageWriter:
@@ -33,11 +35,11 @@ class MessageWriter:
         self._aliases: dict[str, list[str]] = {}  # A client's id -> ours, for calls that await a result.
         self._displaced: list[Document] = []  # Media that waits for the end of a user turn.
         self._has_media = False
-        self.called: dict[str, None] = {}  # The names of the tools in the history.
+        self.called: dict[str, str] = {}  # The tools in the history, and their aliases.
 
     def write(self) -> tuple[list[Document], list[Document]]:
         messages = self._request.messages
-        if any(message.extras for message in messages):
+        if any(map(_extras_of, messages)):
             messages = self._with_marks_on_parts(messages)
         opening, turns = alternating(messages, self._losses, late_system=False)
         system = self._blocks(opening, "system")
@@ -138,8 +140,8 @@ class MessageWriter:
         return {"reasoningContent": {"reasoningText": {"text": part.text, "signature": signature}}}
 
     def _call(self, call: ToolCall) -> Document:
-        name = tool_alias(call.name, self._profile)
-        self.called[name] = None
+        if (name := self.called.get(call.name)) is None:
+            name = self.called[call.name] = tool_alias(call.name, self._profile)
         call_id = call_id_alias(call.id, self._profile, False)
         while call_id in self._ids:  # Some providers number calls anew on every turn.
             call_id = call_id_alias(f"{call_id} {len(self._ids)}", self._profile, False)
@@ -153,17 +155,17 @@ class MessageWriter:
     def _result(self, result: ToolResult) -> Document:
         if not (aliases := self._aliases.get(result.call_id)):
             raise invalid(result.path, f"no earlier tool call with the id {result.call_id!r} awaits a result")
-        content: list[Document] = []
+        given = result.content
+        content: list[Document] = [] if isinstance(given, list) or is_space(given) else [{"text": given}]
         block = {"toolResult": {"toolUseId": aliases.pop(0), "content": content}}
-        if not isinstance(result.content, list):
-            if not is_blank(Text(result.content)):
-                content.append({"text": result.content})
-        else:
-            for part in result.content:
+        if isinstance(given, list):
+            for part in given:
                 self._add_to_result(part, content, block)
-        if result.is_error and self._profile.result_status:
+        if not result.is_error:
+            return block
+        if self._profile.result_status:
             block["toolResult"]["status"] = "error"
-        if result.is_error and not (content and self._profile.result_status):
+        if not (content and self._profile.result_status):
             content.insert(0, {"text": "The tool failed."})
             self._losses.emulate(result.path)
         return block

@@ -44,7 +44,7 @@ def _document(request: Request, profile: Profile, losses: Losses, generating: bo
     own: Document = {}
     tools: list[Document] = []
     if (request.tools or request.hosted_tools or writer.called) and (
-        config := write_tools(request, profile, losses, cache, writer.called, turns, own)
+        config := write_tools(request, profile, losses, cache, writer.called.values(), turns, own)
     ):
         document["toolConfig"], tools = config, config["tools"]
     if request.output:

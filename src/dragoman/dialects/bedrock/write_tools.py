@@ -32,10 +32,12 @@ def write_tools(
     choice, offered, path = request.tool_choice, request.tools, request.path("tool_choice")
     forbidden = choice is not None and choice.mode == "none"
     if forbidden and not (called and profile.claude):
-        if called:
-            tool_use_as_text(turns)
         losses.emulate(path)
-        return None
+        if not called:
+            return None
+        if not profile.signed_thinking_rules:  # Otherwise it is taken for Claude, which has such a mode.
+            tool_use_as_text(turns)
+            return None
     chosen: Document | None = None
     if choice and choice.mode == "required" and len(choice.names) == 1 and "named_tool_choice" in profile.has:
         chosen = {"tool": {"name": tool_alias(choice.names[0], profile)}}
@@ -55,9 +57,10 @@ def write_tools(
     if not tools:
         if not called:
             return None
-        tools, chosen, forbidden = [{"toolSpec": {"name": name, **_RETIRED}} for name in called], None, True
+        tools, chosen = [{"toolSpec": {"name": name, **_RETIRED}} for name in called], None
+        forbidden = forbidden or profile.claude
         losses.emulate(request.path("tools"))
-    if forbidden and profile.claude:
+    if forbidden:
         own["tool_choice"] = {"type": "none"}
     return {"tools": tools, "toolChoice": chosen} if chosen else {"tools": tools}
 

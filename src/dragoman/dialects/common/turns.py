@@ -1,17 +1,23 @@
 """For APIs that take system text apart, and then user and assistant turns in strict alternation."""
 
+import re
+
 from dragoman.core.losses import Losses
-from dragoman.core.messages import Message, Part, Text, ToolCall, ToolResult, decoded
+from dragoman.core.messages import Message, Part, Prose, Text, ToolCall, ToolResult, decoded
+
+# Encoded text is seldom blank, and its opening shows that without decoding it all.
+_soon_has_ink = re.compile(rb'"(?: |\\[nrt])*+[!#-\[\]-~]').match
 
 
 def is_blank(part: Part) -> bool:
     """Such APIs refuse a text block that holds only white space."""
-    if type(part) is not Text:
-        return False
-    text = part.text
-    if not isinstance(text, str) and 32 < (first := memoryview(text)[1]) < 128 and first != 0x5C:
-        return False
-    return not decoded(text).strip()
+    return type(part) is Text and is_space(part.text)
+
+
+def is_space(text: Prose) -> bool:
+    if isinstance(text, str):
+        return not text or text.isspace()
+    return not _soon_has_ink(text) and decoded(text).isspace()
 
 
 def unparsed_arguments(call: ToolCall, losses: Losses) -> dict[str, str]:
@@ -34,7 +40,11 @@ def alternating(
     system: list[Part] = []
     turns: list[Message] = []
     for message in messages:
-        parts, role = [part for part in message.parts if not is_blank(part)], message.role
+        parts, role = message.parts.copy(), message.role
+        for part in message.parts:
+            if type(part) is Text and is_space(part.text):
+                parts = [part for part in parts if not is_blank(part)]
+                break
         if not parts:
             continue
         if role not in ("user", "assistant"):

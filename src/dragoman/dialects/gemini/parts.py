@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dragoman.core.errors import invalid
+from dragoman.core.errors import invalid, malformed
 from dragoman.core.messages import Extras, Media, Opaque, Part, Text, Thinking, ToolCall
 from dragoman.dialects.common.media import inline, linked, read_base64, write_base64
 from dragoman.dialects.common.wire import (
@@ -46,6 +46,8 @@ def read_part(part: wire.Part, path: str) -> Part:
         raise invalid(path, "a functionResponse must be a part of a turn, with no other content")
     result: Part
     if call:
+        if not call.name:
+            raise malformed(f"{path}.functionCall.name", "this field is required")
         arguments = checked_object(call.args, f"{path}.functionCall.args")
         result = ToolCall(call.id or "", call.name, readable(arguments) if arguments else "{}", path=path)
         if part.unknown or call.unknown:

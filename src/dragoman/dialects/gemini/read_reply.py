@@ -4,6 +4,7 @@ from itertools import zip_longest
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from dragoman.core.calls import new_id
 from dragoman.core.errors import bad_upstream
@@ -15,6 +16,7 @@ from dragoman.dialects.common.wire import ABSENT, decode, encode, extend, gather
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.errors import read_error
 from dragoman.dialects.gemini.grounding import Findings
+from dragoman.dialects.gemini.partial_calls import PartialCall, is_partial
 from dragoman.dialects.gemini.parts import is_plain_text, read_part
 from dragoman.dialects.gemini.usage import read_usage
 from dragoman.dialects.gemini.wire import NAME
@@ -48,6 +50,7 @@ class GeminiReader(ReplyReader):
         super().__init__(options)
         self._usage = ABSENT
         self._findings: dict[int, Findings] = {}
+        self._partial: dict[int, PartialCall] = {}
 
     def read_usage(self) -> Usage | None:
         if not present(self._usage):
@@ -119,12 +122,17 @@ class GeminiReader(ReplyReader):
                 self._findings.setdefault(track.index, Findings()).add(field, value)
 
     def wind_up(self) -> None:
+        for index, partial in self._partial.items():
+            self.tracks[index].whole(replace(partial.call, arguments="{"))  # Cut short, so not to be run.
         if self._findings and self.options.translating:
             for index, findings in self._findings.items():
                 findings.tell(self.tracks[index], self.options.losses)
 
     def _read_part(self, item: wire.Part, track: Track) -> None:
         part: Part
+        if item.functionCall and track.index in self._partial:
+            self._continue_call(item.functionCall, track)
+            return
         if item.functionResponse:  # From a tool that Google ran itself.
             part = Opaque(NAME, "functionResponse", {"functionResponse": to_json(item.functionResponse)})
         else:
@@ -141,7 +149,16 @@ class GeminiReader(ReplyReader):
             part.name = self.tool_name(part.name)
             if not part.id:
                 part.id, part.minted_id = new_id("call_"), True
+            if part.extras and item.functionCall and is_partial(item.functionCall):
+                part.extras, self._partial[track.index] = None, PartialCall(part)
+                self._continue_call(item.functionCall, track)
+                return
         track.whole(part)
+
+    def _continue_call(self, fragment: wire.FunctionCall, track: Track) -> None:
+        track.size += 1
+        if self._partial[track.index].add(fragment):
+            track.whole(self._partial.pop(track.index).call)
 
 
 def _read_logprobs(result: wire.LogprobsResult) -> list[TokenLogprob]:

@@ -60,7 +60,7 @@ class FileData(Wire):
 
 
 class FunctionCall(Wire):
-    name: str
+    name: str = ""  # Only the first fragment of a streamed call has one.
     args: Raw = ABSENT
     id: str | None = None
 
