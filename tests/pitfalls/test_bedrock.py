@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import bedrock
+from tests.support import anthropic, bedrock
 from tests.support.bedrock import answers, delta, ending, event, events
 from tests.support.dialects import CLIENTS, ask
 from tests.support.outcomes import frames
@@ -227,6 +227,36 @@ def test_blank_text_and_empty_turns_are_left_out(send, streamed):
         *blanks, calling(content="\n"), result(content=""), model=LLAMA, tools=TOOLS, streamed=streamed
     )
     assert body["messages"][0]["content"] == [{"text": "One"}, {"text": "Two"}] and "system" not in body
+
+
+@both_ways
+def test_a_blank_stop_sequence_is_applied_by_the_gateway(send, streamed):
+    response, body = send(stop=["\n", "END"], reply=answers({"text": "One\nTwo"}), streamed=streamed)
+    assert (response.outcome.text, body["inferenceConfig"]["stopSequences"]) == ("One", ["END"])
+
+
+@both_ways
+def test_an_anthropic_client_gets_thinking_back_in_place_and_can_ask_for_citations(send, streamed):
+    source = {"type": "text", "media_type": "text/plain", "data": "Oslo is sunny."}
+    question = user(
+        [{"type": "document", "source": source, "title": "a.txt", "citations": {"enabled": True}}]
+    )
+    options = {
+        "client": "anthropic",
+        "streamed": streamed,
+        "tools": [{"name": "weather", "input_schema": WEATHER_SCHEMA}],
+    }
+    options["thinking"] = {"type": "enabled", "budget_tokens": 1024}
+    first, _ = send(
+        question, reply=answers(*THOUGHTS, {"text": "Let me see"}, USE, reason="tool_use"), **options
+    )
+    echoed = anthropic.parsed(first.text)["content"]
+    answer = user([{"type": "tool_result", "tool_use_id": echoed[-1]["id"], "content": "", "is_error": True}])
+
+    _, body = send(question, {"role": "assistant", "content": echoed}, answer, **options)
+
+    assert body["messages"][1]["content"] == [*THOUGHTS, {"text": "Let me see"}, USE]
+    assert body["messages"][0]["content"][-1]["document"]["citations"] == {"enabled": True}
 
 
 def test_a_conversation_is_made_to_start_with_the_user(send):

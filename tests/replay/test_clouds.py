@@ -69,6 +69,9 @@ def test_replies_and_errors_arrive_intact(clouds, provider, name, dialect, file,
     def check(exchange):
         provider.answer(recorded_answer(exchange))
         response = ask(clouds, client, f"{name}/m", exchange["stream"])
+        if "UNEXPECTED_TOOL_CALL" in body_of(exchange):  # A failure, for which only Gemini has a finish.
+            assert "UNEXPECTED_TOOL_CALL" in response.text and response.outcome.finish != "stop"
+            return
         assert response.status == exchange["status"], response.text
         if response.status == 200:
             check_reply(response, client, READERS[dialect](body_of(exchange)))

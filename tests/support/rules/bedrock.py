@@ -36,6 +36,8 @@ def _broken_rules(body):
     yield from _cache_rules([tools, system, *(message["content"] for message in messages)])
     if not 0 <= body.get("inferenceConfig", {}).get("temperature", 0) <= 1:
         yield "temperature must be between 0 and 1"
+    if not all(map(str.strip, body.get("inferenceConfig", {}).get("stopSequences", []))):
+        yield "The stop sequence value is blank"
     if text_format := body.get("outputConfig", {}).get("textFormat"):
         yield from _schema_rules(json.loads(text_format["structure"]["jsonSchema"]["schema"]))
 

@@ -37,6 +37,7 @@ _REASONS: dict[str, Reason] = {
     "IMAGE_PROHIBITED_CONTENT": "content_filter",
     "IMAGE_OTHER": "content_filter",
     "IMAGE_RECITATION": "content_filter",
+    "MODEL_ARMOR": "content_filter",
     "ESCALATION": "content_filter",
     "PUP_LIMITED_DISABLED": "content_filter",
 }
