@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import responses
+from tests.support import anthropic, responses
 from tests.support.accounts import log_of, new_key
 from tests.support.dialects import (
     PROVIDER_KEY,
@@ -464,3 +464,51 @@ def test_a_provider_with_both_dialects_gives_each_client_its_own(provider, tmp_p
             reply = ask(gateway, client, model, temperature=0.5)
             assert (provider.seen[-1].path, reply.dropped) == (path, ["temperature"])
             assert log_of(gateway, reply)["cost_usd"] > 0
+
+
+@both_ways
+def test_claudes_thinking_survives_a_client_that_returns_no_summary(gateway, provider, streamed):
+    blocks = [
+        {"type": "thinking", "thinking": "Hm.", "signature": "QUJD"},
+        {"type": "redacted_thinking", "data": "REVG"},
+        {"type": "tool_use", "id": "toolu_9", "name": "weather", "input": {}},
+    ]
+    reply = anthropic.message(*blocks, stop="tool_use")
+    provider.answer(stream(*anthropic.events(reply)) if streamed else whole(reply), says("Hi"))
+    *thoughts, call = output_of(gateway, "anthropic/m", streamed, tools=[WEATHER])
+    history = [
+        QUESTION,
+        *({**item, "summary": [], "content": None} for item in thoughts),
+        call,
+        result("toolu_9"),
+    ]
+    ask(gateway, CLIENT, "anthropic/m", input=history, tools=[WEATHER], reasoning={"effort": "low"})
+    assert (
+        provider.body["messages"][1]["content"] == blocks and provider.body["thinking"]["type"] != "disabled"
+    )
+
+
+@both_ways
+def test_a_responses_provider_that_knows_only_functions_gets_them(provider, tmp_path, streamed):
+    config = (
+        f'[providers.lab]\ndialect = "{CLIENT}"\nbase_url = "{provider.url}/v1"\nlacks = ["custom_tools"]'
+    )
+    provider.answer(
+        responses.replies(responses.reasoning("Hm"), responses.call("c1", "patch", '{"input":"x"}'))
+    )
+    with Gateway(tmp_path, config) as gateway:
+        thought, call = output_of(gateway, "lab/m", streamed, tools=[PATCH])
+        assert (call["type"], call["input"]) == ("custom_tool_call", "x")
+        answer = result() | {"type": "custom_tool_call_output"}
+        ask(gateway, CLIENT, "lab/m", tools=[PATCH], input=[QUESTION, thought, call, answer])
+    _, replayed, *rest = provider.body["input"]
+    assert replayed == responses.reasoning("Hm") and provider.body["tools"][0]["type"] == "function"
+    assert [item["type"] for item in rest] == ["function_call", "function_call_output"]
+
+
+def test_embeddings_use_openais_api_and_are_guarded(gateway, provider):
+    provider.answer(whole({"data": [{"embedding": [1.0]}]}))
+    body = {"model": NATIVE, "input": "Hello"}
+    assert gateway.post("/v1/embeddings", body).json["data"][0]["embedding"] == [1.0]
+    assert provider.seen[0].path == "/v1/embeddings"
+    assert gateway.post("/v1/embeddings", body | {"models": ["x"]}, key=new_key(gateway)["key"]).status == 403

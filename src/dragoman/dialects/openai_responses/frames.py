@@ -7,6 +7,7 @@ from dragoman.dialects.common.wire import decode, encode
 from dragoman.dialects.openai_responses import wire
 
 _OPENING = b'{"type":"'
+TEXT_DELTA = _OPENING + b'response.output_text.delta"'
 
 
 class Frames:

@@ -75,9 +75,10 @@ class Output:
             block = self._texts[-1][1] if self._open else self._open_message(part)
             tokens, self.logprobs = self.logprobs, []
             block["logprobs"] += tokens
-            kind, place = "response.output_text.delta", self._place | {"content_index": 0}
-            frames.add(kind, **place, delta=text, logprobs=tokens)
-            self.template = delta_template(kind, place | {"logprobs": []}) if frames.on else b""
+            if frames.on:
+                kind, place = "response.output_text.delta", self._place | {"content_index": 0}
+                frames.add(kind, **place, delta=text, logprobs=tokens)
+                self.template = delta_template(kind, place | {"logprobs": []})
         elif type(part) is Thinking:
             self._open_reasoning(part)
             kind, place = "response.reasoning_summary_text.delta", self._place | {"summary_index": 0}
@@ -142,14 +143,16 @@ class Output:
     def flush(self, status: str = "completed") -> None:
         """Closes an open message, and shows the hosted tools' work that waited for that."""
         if self._open and self._open["type"] == "message":
-            block, place = self._texts[-1][1], self._place | {"content_index": 0}
+            block = self._texts[-1][1]
             block["text"] = "".join(self.pieces)
             self._length += len(block["text"])
             self._open["content"] = [block]
-            self._frames.add(
-                "response.output_text.done", **place, text=block["text"], logprobs=block["logprobs"]
-            )
-            self._frames.add("response.content_part.done", **place, part=block)
+            if self._frames.on:
+                place = self._place | {"content_index": 0}
+                self._frames.add(
+                    "response.output_text.done", **place, text=block["text"], logprobs=block["logprobs"]
+                )
+                self._frames.add("response.content_part.done", **place, part=block)
             self._done(status)
             signature, self._signature = self._signature, None
             self._seal(signature, detached=True)

@@ -60,6 +60,8 @@ class ItemReader:
     def read(self, items: list[wire.Item]) -> None:
         for at, item in enumerate(items):
             kind, path = item.type, f"input[{at}]"
+            if not item.unknown and self._read_usual(item, path):
+                continue
             if kind == "message" or (kind is None and (item.role or not item.id)):
                 self._message(item, path)
             elif kind == "function_call":
@@ -71,6 +73,23 @@ class ItemReader:
             else:
                 self._rarity(item, at, path)
 
+    def _read_usual(self, item: wire.Item, path: str) -> bool:
+        """A shorter way for what most of an agent's history is: plain calls, and text as their results."""
+        if not item.call_id:
+            return False
+        if item.type == "function_call_output":
+            if not (text := as_prose(item.output)) or item.status == "failed":
+                return False
+            self._messages.append(Message("user", [ToolResult(item.call_id, text, path=path, native=item)]))
+            return True
+        plain = item.type == "function_call" and not (
+            item.namespace or self._for_next_call or self._toolbox.renamed
+        )
+        if not (plain and item.name and type(item.arguments) is str):
+            return False
+        self._turn().append(ToolCall(item.call_id, item.name, item.arguments, path=path, native=item))
+        return True
+
     def _turn(self) -> list[Part]:
         """The parts of the model's current turn."""
         messages = self._messages
@@ -81,7 +100,7 @@ class ItemReader:
     def _content(self, item: wire.Item, path: str) -> list[Part]:
         content: Any = item.content
         if type(content) is Raw:
-            content = as_prose(content) or decode_content(content, wire.Block, f"{path}.content")
+            content = decode_content(content, wire.Block, f"{path}.content")
         if isinstance(content, list):
             return read_blocks(content, f"{path}.content", item)
         if content is None and item.role != "assistant":
@@ -92,7 +111,10 @@ class ItemReader:
         role = _ROLES.get(item.role)
         if role is None:
             raise invalid(f"{path}.role", f"expected one of {', '.join(map(str, _ROLES))}")
-        parts = self._content(item, path)
+        text = as_prose(item.content) if type(item.content) is Raw else None
+        parts: list[Part] = (
+            [Text(text, path=path, native=(item, None))] if text else self._content(item, path)
+        )
         extras = gather(NAME, ((), item)) if item.unknown else None
         if role == "assistant" and not extras:
             self._turn().extend(parts)
@@ -110,6 +132,7 @@ class ItemReader:
         parts = self._turn()
         if parts and parts[-1] is self._for_next_call:
             call.signature = parts.pop().signature
+        self._for_next_call = None
         parts.append(call)
 
     def _result(self, item: wire.Item, path: str, found: list[str] | None = None) -> None:

@@ -29,6 +29,7 @@ class Toolbox:
         self._request = request
         self._names: dict[Identity, str] = {}
         self._taken: set[str] = set()
+        self.renamed = False  # Two tools wanted the same name.
 
     def name_of(self, tool: Identity) -> str:
         """The first to want a name gets it, so that a tool found later never renames an earlier one."""
@@ -62,15 +63,16 @@ class Toolbox:
         if not own_name:
             raise malformed(f"{path}.name", "this field is required")
         identity = Identity(tool.type, own_name, namespace.name if namespace else None)
-        # Deferred at first, and then found by a search, with or without a namespace of its own.
-        twin = Identity(tool.type, own_name, None if namespace else own_name)
-        if known := self._names.get(identity) or (
-            identity.namespace in (None, own_name) and self._names.get(twin)
-        ):
-            return known
         name = flat_name(own_name, identity.namespace)
-        while name in self._taken:
-            name += "_"
+        if name in self._taken:
+            # Deferred at first, and then found by a search, with or without a namespace of its own.
+            twin = Identity(tool.type, own_name, None if namespace else own_name)
+            known = self._names.get(identity)
+            if known := known or (self._names.get(twin) if identity.namespace in (None, own_name) else None):
+                return known
+            self.renamed = True
+            while name in self._taken:
+                name += "_"
         self._names[identity] = name
         self._taken.add(name)
         declared = _function(tool, name, path)

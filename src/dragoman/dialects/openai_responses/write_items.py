@@ -77,8 +77,11 @@ class ItemWriter:
                 content = [self._block(part) for part in parts]
             self._items.append(_as_sent(item, content=content, role=item.role and role))
             return
-        blocks = [self._block(part) for part in parts]
-        blocks = [block for block in blocks if block.get("text") != ""]
+        first = parts[0] if len(parts) == 1 else None
+        if type(first) is Text and first.text and not (first.extras or first.signature):
+            self._items.append({"role": role, "content": first.text})
+            return
+        blocks = [block for block in map(self._block, parts) if block.get("text") != ""]
         if len(blocks) == 1 and len(blocks[0]) == 2 and "text" in blocks[0]:
             self._items.append({"role": role, "content": blocks[0]["text"]})
         elif blocks and role == "assistant":

@@ -28,7 +28,7 @@ from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import decode_any, encode, present, to_json
 from dragoman.dialects.openai_responses import wire
 from dragoman.dialects.openai_responses.errors import response_error, write_error
-from dragoman.dialects.openai_responses.frames import Frames
+from dragoman.dialects.openai_responses.frames import TEXT_DELTA, Frames
 from dragoman.dialects.openai_responses.output import Output
 from dragoman.dialects.openai_responses.usage import write_usage
 
@@ -80,9 +80,12 @@ class ResponsesWriter:
                 else:
                     output.delta(event.text)
             elif type(event) is Verbatim:
-                frames.relay(event.payload)
-                self._last = event.payload
-                self._first = self._first or event.payload
+                payload = self._last = event.payload
+                if payload.startswith(TEXT_DELTA):
+                    frames.pieces.append(b"event: response.output_text.delta\ndata: %b\n\n" % payload)
+                else:
+                    frames.relay(payload)
+                    self._first = self._first or payload
             elif not getattr(event, "candidate", 0):  # A response has room for one.
                 self._other_event(event)
         return frames.take()
@@ -162,7 +165,7 @@ class ResponsesWriter:
         if self._last:
             number, response = (
                 decode_any(self._last).get("sequence_number"),
-                decode_any(self._first).get("response"),
+                decode_any(self._first or self._last).get("response"),
             )
             frames.number = number + 1 if isinstance(number, int) else 0
         elif not self._head:
