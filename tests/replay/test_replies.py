@@ -32,7 +32,7 @@ def with_accepted_differences(outcome, client):
         else finish
     )
     calls = outcome.calls
-    if outcome.usage == (0, 0, 0, 0) and client in ("gemini", "merge", "anthropic"):
+    if outcome.usage == (0, 0, 0, 0) and client != "openai-chat":
         # A guardrail's answer uses no tokens, which these dialects cannot tell from no count.
         outcome = replace(outcome, usage=None)
     if client == "anthropic" and (usage := outcome.usage):

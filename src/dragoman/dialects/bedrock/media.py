@@ -7,7 +7,7 @@ from msgspec import Raw
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Extras, Media
 from dragoman.core.profiles import Profile
-from dragoman.dialects.common.media import sniff, write_base64
+from dragoman.dialects.common.media import decode_text, sniff, write_base64
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import decode_any
 
@@ -62,7 +62,10 @@ class MediaWriter:
             raise unsupported(media.path, f"{media.media_type or 'binary'} input")
         source: Document
         if media.data is not None:
-            source = {"bytes": write_base64(media.data)}
+            recoded = media.kind == "text_file" and "charset" in media_type  # Bedrock reads only UTF-8.
+            source = {
+                "bytes": write_base64(decode_text(media.data, media).encode() if recoded else media.data)
+            }
         elif media.url and media.url.startswith("s3://"):
             source = {"s3Location": {"uri": media.url}}
         else:
@@ -84,7 +87,7 @@ class MediaWriter:
         if isinstance(citations, dict) and citations.get("enabled"):
             document["citations"] = {"enabled": True}
             if media.kind == "text_file" and media.data:  # Only text that is sent as text can be cited.
-                document |= {"format": "txt", "source": {"text": media.data.decode(errors="replace")}}
+                document |= {"format": "txt", "source": {"text": decode_text(media.data, media)}}
 
     def _name(self, given: str) -> str:
         """Names must differ throughout a conversation, and may not even hold a dot."""
