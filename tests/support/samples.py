@@ -44,3 +44,8 @@ def chat_call(call_id="c1", name="weather", arguments='{"city":"Oslo"}', **field
 
 def user_parts(*parts):
     return [{"role": "user", "parts": list(parts)}]
+
+
+def video(seconds):
+    """Uncompressed, at one frame a second."""
+    return b"YUV4MPEG2 W16 H16 F1:1 Ip A1:1 C420jpeg\n" + (b"FRAME\n" + bytes(384)) * seconds

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from msgspec import Struct
@@ -45,10 +46,18 @@ async def open_books(
         await registry.load()
         alerts = Alerts(registry, config.alerts.webhook_url)
         for work in (ledger.keep_folding(), ledger.keep_pruning(), alerts.keep_watching()):
-            task = asyncio.create_task(work)
-            task.add_done_callback(_report_crash)
-            stack.callback(task.cancel)
+            stack.enter_context(background(work))
         yield Books(database, registry.directory, ledger, registry)
+
+
+@contextlib.contextmanager
+def background(work: Coroutine[Any, Any, None]) -> Iterator[None]:
+    task = asyncio.create_task(work)
+    task.add_done_callback(_report_crash)
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 def _report_crash(task: "asyncio.Task[None]") -> None:

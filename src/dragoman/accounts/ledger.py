@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +17,7 @@ from dragoman.accounts.entries import Summary, entry_for
 from dragoman.accounts.periods import DAY
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.config import LogConfig
+from dragoman.core.errors import GatewayError, abandoned
 from dragoman.store.database import Database, StoreError
 from dragoman.store.journal import Journal, Mark
 
@@ -44,6 +45,23 @@ class Ledger:
     def record(self, tab: Tab) -> None:
         """Must succeed before the reply's last byte goes out."""
         self._journal.append(_encode(entry_for(tab)) + b"\n")
+
+    @contextlib.contextmanager
+    def recording(self, tab: Tab) -> Iterator[Tab]:
+        """For a call that no HTTP exchange stands for."""
+        self.check_writable()
+        try:
+            yield tab
+        except GatewayError as error:
+            tab.call.error = error
+            raise
+        except asyncio.CancelledError:
+            tab.call.error = abandoned()
+            raise
+        finally:
+            tab.release()
+            with contextlib.suppress(StoreError):  # The entry waits in memory.
+                self.record(tab)
 
     def up_to_now(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
         """Runs a transaction that sees every call recorded so far, and no later one."""

@@ -19,7 +19,18 @@ MAX_TAGS = 32
 class Tab:
     """`admit` once; `reserve` and `settle` for each attempt; `release` at the end, whatever happened."""
 
-    __slots__ = ("_directory", "_holds", "_limiter", "_tokens", "call", "customer", "key", "project", "tags")
+    __slots__ = (
+        "_directory",
+        "_holds",
+        "_limiter",
+        "_tokens",
+        "call",
+        "customer",
+        "exempt",
+        "key",
+        "project",
+        "tags",
+    )
 
     def __init__(self, directory: Directory, key: Key, call: Call) -> None:
         self._directory = directory
@@ -31,6 +42,15 @@ class Tab:
         self.project = key.project
         self.customer = key.customer
         self.tags = key.tags
+        # A call that the gateway makes for itself. Budgets bind it, but the key's other limits do not.
+        self.exempt = False
+
+    def sibling(self, operation: str) -> "Tab":
+        """For a further call on the same account, which gets a log entry of its own."""
+        other = Tab(self._directory, self.key, Call(self.call.dialect))
+        other.project, other.customer, other.tags, other.exempt = self.project, self.customer, self.tags, True
+        other.call.operation = operation
+        return other
 
     @property
     def is_admin(self) -> bool:
@@ -46,7 +66,7 @@ class Tab:
 
     def may_use(self, model: str) -> bool:
         allowed = self.key.models
-        return allowed is None or any(fnmatchcase(model, pattern) for pattern in allowed)
+        return allowed is None or self.exempt or any(fnmatchcase(model, pattern) for pattern in allowed)
 
     def attribute(self, wanted: Attribution) -> None:
         if wanted.project:
@@ -78,9 +98,10 @@ class Tab:
                 raise _forbidden("customer: this customer is switched off")
             if customer.project not in (None, self.project) and not self.is_admin:
                 raise _forbidden("customer: this customer belongs to another project")
-        limiter = self._directory.limiters[key.id]
-        limiter.enter(key, time.monotonic())
-        self._limiter = limiter
+        if self._limiter is None and not self.exempt:
+            limiter = self._directory.limiters[key.id]
+            limiter.enter(key, time.monotonic())
+            self._limiter = limiter
 
     def reserve(self, price: Price | None, demand: Demand) -> int | None:
         """`price` has the model's highest rates. Returns a cap on each answer's tokens, if one is needed."""

@@ -182,6 +182,8 @@ class Catalog:
                 },
             ]
         )
+        if config.cache_storage_per_million is None and listing:
+            config = replace(config, cache_storage_per_million=profile.cache_storage_per_million)
         return Target(
             name=name,
             provider=provider,

@@ -29,6 +29,7 @@ class ConfigError(Exception):
 
 class ServerConfig(Struct, frozen=True):
     max_body_mb: Annotated[int, Meta(gt=0, le=2048)] = 100
+    public_url: Annotated[str, Meta(pattern=r"^https?://[!-~]+$")] | None = None
 
 
 class LogConfig(Struct, frozen=True):
@@ -45,6 +46,14 @@ class MediaConfig(Struct, frozen=True):
     def __post_init__(self) -> None:
         for network in self.allow_networks:
             ip_network(network, strict=False)
+
+
+class FilesConfig(Struct, frozen=True):
+    max_file_mb: Positive = 2048
+    project_quota_mb: Positive = 20480
+    hours: Annotated[float, Meta(gt=0, le=10**6)] = 48
+    # Registered files under these are read with the gateway's own cloud credentials.
+    registered_prefixes: tuple[Annotated[str, Meta(pattern=r"^(gs|s3)://[^/]+")], ...] = ()
 
 
 class AlertsConfig(Struct, frozen=True):
@@ -116,6 +125,7 @@ class Config(Struct, frozen=True):
     log: LogConfig = LogConfig()
     alerts: AlertsConfig = AlertsConfig()
     media: MediaConfig = MediaConfig()
+    files: FilesConfig = FilesConfig()
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -144,6 +154,7 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
         _convert(document.get("log", {}), LogConfig, "log"),
         _convert(document.get("alerts", {}), AlertsConfig, "alerts"),
         _convert(document.get("media", {}), MediaConfig, "media"),
+        _convert(document.get("files", {}), FilesConfig, "files"),
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from dragoman.accounts.directory import Directory
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import MediaConfig
+from dragoman.catalog.config import Config
 from dragoman.cli import places
 from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError, harmless, warn
@@ -25,18 +25,22 @@ def run_question(question: str, model: str, config_path: Path | None) -> None:
     text = sys.stdin.read() if question == "-" else question
     if not text.strip():
         raise CommandError("the question is empty")
-    _, catalog = load_catalog(config_path)
+    config, catalog = load_catalog(config_path)
     messages = [Message("user", [Text(text.encode(errors="replace").decode())])]
     try:
         run(
-            _ask(catalog, Request(dialect=_DIALECT, model=model, spelling={}, messages=messages, stream=True))
+            _ask(
+                config,
+                catalog,
+                Request(dialect=_DIALECT, model=model, spelling={}, messages=messages, stream=True),
+            )
         )
     except GatewayError as error:
         raise CommandError(error.message) from None
 
 
-async def _ask(catalog: Catalog, request: Request) -> None:
-    gateway = Gateway(catalog, places.models_dir(), MediaConfig())
+async def _ask(config: Config, catalog: Catalog, request: Request) -> None:
+    gateway = Gateway(catalog, places.models_dir(), config)
     try:
         directory = Directory()  # The user's own provider keys pay, and no data folder is needed.
         tab = Tab(directory, directory.admin, Call(_DIALECT))

@@ -16,7 +16,7 @@ from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError
 from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
-from dragoman.resources.reasoning import Recall
+from dragoman.resources.shelf import open_shelf
 from dragoman.server import running
 from dragoman.server.app import App
 from dragoman.server.exchange import Services
@@ -47,10 +47,10 @@ async def serving(
     """Yields the gateway's URL."""
     async with contextlib.AsyncExitStack() as stack:
         books = await stack.enter_async_context(open_books(folder, admin_key, config, wait))
-        recall = await stack.enter_async_context(Recall(books.database).running())
-        gateway = Gateway(catalog, places.models_dir(), config.media, recall)
+        shelf = await stack.enter_async_context(open_shelf(folder, books, config))
+        gateway = Gateway(catalog, places.models_dir(), config, shelf)
         stack.push_async_callback(gateway.close)
-        app = App(Services(gateway, books, config.server.max_body_mb << 20))
+        app = App(Services(gateway, books, shelf, config.server.max_body_mb << 20))
         port = await stack.enter_async_context(running.listening(app, host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"

@@ -1,5 +1,6 @@
 """Messages and their parts."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -73,6 +74,8 @@ class Media(BasePart):
     filename: str | None = None
     # The block as the client wrote it, where its dialect has several forms for one thing.
     original: "Opaque | None" = None
+    file: str | None = None  # A held file, which stands in for the one that the URL names.
+    tokens: int | None = None  # An estimate, where more is known than the size.
 
     @property
     def kind(self) -> Literal["image", "audio", "video", "pdf", "text_file", "file"]:
@@ -126,6 +129,14 @@ class Opaque(BasePart):
 
 
 Part = Text | Thinking | Media | ToolCall | ToolResult | Opaque
+
+
+def media_in(parts: "Iterable[Part]") -> Iterator[Media]:
+    for part in parts:
+        if type(part) is Media:
+            yield part
+        elif type(part) is ToolResult and isinstance(part.content, list):
+            yield from media_in(part.content)
 
 
 class Message(Struct, gc=False):

@@ -60,6 +60,9 @@ Feature = Literal[
     # Protocol
     "stream_options",
     "count_tokens",
+    "file_upload",
+    "context_cache",
+    "cache_key",
     "dimensions",
     "truncation",
 ]
@@ -79,6 +82,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     min_output_tokens: int = 1
     # A call that searches is billed as one search, however many queries it makes.
     one_search_per_call: bool = False
+    cache_storage_per_million: float | None = None  # Dollars an hour. The price list has no such rate.
     max_image_tokens: int = 16384
     max_stop_sequences: int | None = None
     refuses_blank_stop: bool = False

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Raw, Struct
 
+from dragoman.core.files import Cache
 from dragoman.core.messages import Extras, Message, Part
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -107,6 +108,13 @@ class BaseRequest(Struct, kw_only=True, gc=False):
         return self.spelling.get(option, option)
 
 
+class CacheUse(Struct, gc=False):
+    name: str
+    # Once it has been looked up: the cache, and how many of the request's messages are its content.
+    cache: Cache | None = None
+    length: int = 0
+
+
 class Request(BaseRequest, kw_only=True):
     """Never changed once read: each attempt adapts a copy."""
 
@@ -129,6 +137,7 @@ class Request(BaseRequest, kw_only=True):
     candidates: int | None = None
     logprobs: int | None = None  # How many alternatives to list; 0 for the chosen tokens alone.
     service_tier: str | None = None
+    cached: CacheUse | None = None
     stream: bool = False
     # The client wants the optional part of a reply: stream usage, or routing metadata.
     wants_report: bool = False

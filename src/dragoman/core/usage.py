@@ -73,3 +73,5 @@ def add_usage(usages: list[Usage | None]) -> Usage | None:
 class TokenCount(Struct, gc=False):
     total: int
     extras: Extras | None = None
+    modalities: Modalities | None = None
+    cached: Modalities | None = None

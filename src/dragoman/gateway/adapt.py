@@ -18,6 +18,7 @@ from dragoman.dialects.common.wire import decode_any, encode, readable
 from dragoman.gateway.filters import AnswerFromCall, Filter, StopAt, Unwrap, without_alternatives
 from dragoman.gateway.history import loop_lacks_thinking
 from dragoman.gateway.patterns import with_plain_patterns
+from dragoman.resources.copies import Copy
 
 _HINTS: tuple[Feature, ...] = (
     "temperature",
@@ -39,6 +40,8 @@ class Plan(Struct, gc=False):
     candidates: int = 1
     filters: list[Filter] = []
     media: list[Media] = []
+    copies: list[Copy] = []  # What it refers to at the provider.
+    cached_tokens: int = 0  # Of a prompt's opening that the provider holds.
 
 
 def adapt(original: Request, profile: Profile, native: bool, losses: Losses) -> Plan:

@@ -20,7 +20,8 @@ def generation_demand(plan: Plan, size: int, profile: Profile) -> Demand:
     prompt, most_prompt = (
         _prompt(size, plan.media, profile) if plan.media else (size // BYTES_PER_TOKEN, size)
     )
-    most_prompt = min(most_prompt + _HIDDEN_PROMPT_TOKENS, window)
+    prompt += plan.cached_tokens
+    most_prompt = min(most_prompt + 2 * plan.cached_tokens + _HIDDEN_PROMPT_TOKENS, window)
     asked, limit, count = request.max_output_tokens, profile.max_output_tokens, plan.candidates
     demand = Demand(
         prompt if request.candidates else prompt * count,

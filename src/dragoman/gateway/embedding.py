@@ -7,14 +7,25 @@ from msgspec.structs import replace
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import bad_upstream
 from dragoman.core.losses import Losses, unsupported
+from dragoman.core.messages import Media
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.core.usage import add_usage
 from dragoman.dialects.common.sides import Outgoing
 from dragoman.gateway.metering import Meter
+from dragoman.gateway.stored_files import StoredFiles
 from dragoman.providers.remote import Remote
 
 Batch = tuple[EmbedRequest, Outgoing]
+
+
+async def with_stored_files(request: EmbedRequest, stored: StoredFiles) -> EmbedRequest:
+    inputs = list(request.inputs)
+    for at, item in enumerate(inputs):
+        if isinstance(item.content, list):
+            parts = [await stored.resolve(part) if type(part) is Media else part for part in item.content]
+            inputs[at] = replace(item, content=parts)
+    return replace(request, inputs=inputs)
 
 
 def write_batches(request: EmbedRequest, target: Target, remote: Remote, losses: Losses) -> list[Batch]:

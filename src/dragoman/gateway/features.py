@@ -1,6 +1,5 @@
 """What becomes of each feature on a model, found by translating a request that uses it."""
 
-import io
 from typing import Any
 
 from msgspec import Raw
@@ -14,20 +13,16 @@ _DIALECT = "probe"  # No provider's own, so nothing is passed on unread.
 _SCHEMA = Raw(b'{"type":"object","properties":{"a":{"type":"string"}},"required":["a"]}')
 _TOOLS = [Tool("first", parameters=_SCHEMA), Tool("second", parameters=_SCHEMA)]
 _QUESTION = Message("user", [Text("A question")])
+_PDF = b"""%PDF-1.4
+1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj
+2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj
+3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 99 99] /Contents 4 0 R>> endobj
+4 0 obj <</Length 30>> stream
+BT /F 9 Tf 9 9 Td (Text) Tj ET
+endstream endobj
+trailer <</Root 1 0 R>>
+"""
 _IMAGE = Media("image/png", b"image", path="part")
-
-
-def _pdf() -> bytes:
-    import pypdf
-    from pypdf.generic import ContentStream, DictionaryObject, NameObject
-
-    writer, output = pypdf.PdfWriter(), io.BytesIO()
-    page, content = writer.add_blank_page(100, 100), ContentStream(None, writer)
-    content.set_data(b"BT (Text) Tj ET")
-    page.replace_contents(content)
-    page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): DictionaryObject()})
-    writer.write(output)
-    return output.getvalue()
 
 
 def _sending(part: Part) -> dict[str, Any]:
@@ -46,7 +41,7 @@ def _probes() -> dict[str, dict[str, Any]]:
     return {
         "Image": _sending(_IMAGE),
         "Image by URL": _sending(Media("image/png", url="https://example.com/a.png", path="part")),
-        "PDF": _sending(Media("application/pdf", _pdf(), path="part")),
+        "PDF": _sending(Media("application/pdf", _PDF, path="part")),
         "Text file": _sending(Media("text/plain", b"Text", path="part")),
         "Audio": _sending(Media("audio/wav", b"audio", path="part")),
         "Video": _sending(Media("video/mp4", b"video", path="part")),

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from dragoman.catalog.catalog import Target
-from dragoman.core.calls import Call
 from dragoman.core.errors import GatewayError, abandoned
 from dragoman.core.events import CandidateEnd, End, Event, Failure, Finish
 from dragoman.core.messages import Part
@@ -40,10 +39,17 @@ class Generation:
         self.keep: Callable[[Sequence[Part], bool], None] | None = None
 
     async def begin(
-        self, remote: Remote, plan: Plan, outgoing: Outgoing, call: Call, *, streaming: bool, relay: bool
+        self,
+        remote: Remote,
+        plan: Plan,
+        outgoing: Outgoing,
+        write: Callable[[Request], Outgoing],
+        *,
+        streaming: bool,
+        relay: bool,
     ) -> None:
         """Reads up to the first output, or the whole reply if the client does not stream."""
-        request, target = plan.request, self._meter.target
+        request, target, call = plan.request, self._meter.target, self._meter.tab.call
         self._filters = plan.filters
         options = ReadOptions(target.profile.issuer, call.reply_losses, relay_usage=request.wants_report)
         options.translating = request.dialect != remote.side.name
@@ -72,7 +78,7 @@ class Generation:
             single = replace(
                 request, candidates=None, seed=None if request.seed is None else request.seed + index
             )
-            return await start(remote.side.write_request(single, target.model, target.profile, call.losses))
+            return await start(write(single))
 
         if plan.candidates == 1:
             self._source = await start(outgoing)

@@ -11,6 +11,7 @@ from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.messages import Extras, Media, Message, Opaque, Part, ToolResult
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.dialects.common.wire import decode_any
+from dragoman.resources.copies import Copy
 
 # What lies under these names is the client's own data or schema, where any word may be a key.
 _FREE_FORM = {"metadata", "parameters", "inputschema", "schema", "args", "labels", "clientmetadata"}
@@ -24,7 +25,8 @@ def _plain(name: str) -> str:
 class Guard:
     """Looks at what passes through unread. The rest of a request is written anew, and points at nothing."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, copies: Iterable[Copy] = ()) -> None:
+        self._own_urls = {copy.name for copy in copies}
         self._target = target
         self._dialect = target.provider.dialect
         guarded = [_plain(field) for field in target.profile.guarded_fields]
@@ -59,7 +61,7 @@ class Guard:
             elif type(part) is ToolResult and isinstance(part.content, list):
                 self._parts(part.content)
             elif type(part) is Media:
-                if part.url is not None and not self._is_public(part.url):
+                if part.url and part.url not in self._own_urls and not self._is_public(part.url):
                     raise self._refusal(part.path)
                 if part.original:
                     self._parts([part.original])

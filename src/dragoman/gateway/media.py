@@ -1,26 +1,36 @@
 """Fitting media to one model: URLs can be fetched, and text files and PDFs can travel as text."""
 
 import asyncio
-import io
-import logging
 from functools import partial
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses, unsupported
-from dragoman.core.messages import Media, Message, Opaque, Part, Text, ToolResult
+from dragoman.core.messages import Extras, Media, Message, Opaque, Part, Text, ToolResult, decoded, media_in
 from dragoman.dialects.common.media import decode_text, sniff
 from dragoman.gateway.history import retell
+from dragoman.gateway.stored_files import StoredFiles
 from dragoman.providers.fetching import Fetcher
+from dragoman.resources import probing
 
 MAX_PDF_PAGES = 1000
+MAX_PAGE_IMAGES = 100
 
 
 class MediaAdapter:
-    def __init__(self, target: Target, native: bool, losses: Losses, fetcher: Fetcher | None) -> None:
-        """Without a fetcher this is a preview, and a note stands for what would be fetched."""
+    def __init__(
+        self,
+        target: Target,
+        native: bool,
+        losses: Losses,
+        fetcher: Fetcher | None,
+        stored: StoredFiles | None,
+    ) -> None:
+        self._stored = stored
+        self._resolved: dict[int, Media] = {}
         self._profile = target.profile
         self._dialect = target.provider.dialect
         self._native = native
@@ -30,19 +40,14 @@ class MediaAdapter:
         self.sent: list[Media] = []
 
     async def messages(self, messages: list[Message]) -> list[Message]:
-        parts = [part for message in messages for part in message.parts]
-        parts += [
-            inner
-            for part in parts
-            if type(part) is ToolResult and type(part.content) is list
-            for inner in part.content
-        ]
-        if wanted := [
-            (part.url, part.path)
-            for part in parts
-            if type(part) is Media and part.url and self._must_fetch(part)
-        ]:
-            self._fetched = await self._fetcher.fetch_all(wanted) if self._fetcher else {}
+        wanted = []
+        for media in media_in(part for message in messages for part in message.parts):
+            if media.url and self._stored and (found := await self._stored.resolve(media)) is not media:
+                self._resolved[id(media)] = found
+            elif media.url and self._must_fetch(media):
+                wanted.append((media.url, media.path))
+        if wanted and self._fetcher:
+            self._fetched = await self._fetcher.fetch_all(wanted)
         return [replace(message, parts=await self._parts(message.parts)) for message in messages]
 
     def _must_fetch(self, media: Media) -> bool:
@@ -66,10 +71,10 @@ class MediaAdapter:
         adapted: list[Part] = []
         for part in parts:
             if type(part) is Media:
-                part = await self._media(part)
-                if type(part) is Media:
-                    self.sent.append(part)
-            elif type(part) is ToolResult and isinstance(part.content, list):
+                adapted += (converted := await self._media(part))
+                self.sent += media_in(converted)
+                continue
+            if type(part) is ToolResult and isinstance(part.content, list):
                 part = replace(part, content=await self._parts(part.content))
             elif type(part) is Opaque and part.hosted and part.dialect != self._dialect:
                 adapted += retell(part, self._losses)
@@ -90,38 +95,53 @@ class MediaAdapter:
         self._losses.emulate(media.path)
         return replace(media, media_type=media_type or expected, data=data, url=None, original=None)
 
-    async def _media(self, media: Media) -> Part:
-        if media.url and self._must_fetch(media):
+    async def _media(self, media: Media) -> list[Part]:
+        if id(media) in self._resolved:
+            media = self._resolved[id(media)]
+        elif media.url and self._must_fetch(media):
             if self._fetcher is None:
                 self._losses.emulate(media.path)
-                return Text(f"[The gateway would fetch {media.url} and send it here.]", path=media.path)
+                return [Text(f"[The gateway would fetch {media.url} and send it here.]", path=media.path)]
             media = self._inlined(media, *self._fetched[media.url])
         kind = media.kind
         if media.data is None or self._profile.allows(kind, self._native):
-            return media
+            return [media]
+        parts: list[Part]
         if kind == "text_file":
-            text = decode_text(media.data, media)
+            parts = [Text(decode_text(media.data, media), path=media.path)]
         elif kind == "pdf":
-            text = await asyncio.to_thread(_pdf_text, media.data, media.path)
+            parts = await asyncio.to_thread(_pdf_parts, media.data, media.path, "image" in self._profile.has)
         else:
             raise unsupported(media.path, f"{media.media_type or 'binary'} input")
         self._losses.emulate(media.path)
+        if media.filename:
+            opening = decoded(first.text) if type(first := parts[0]) is Text else ""
+            parts[: type(first) is Text] = [Text(f"{media.filename}:\n{opening}", path=media.path)]
         if media.extras:
-            self._losses.discard(media.extras, media.path)
-        return Text(f"{media.filename}:\n{text}" if media.filename else text, path=media.path)
+            mark, rest = media.extras.split_cache_mark()
+            self._losses.discard(rest, media.path)
+            parts[-1].extras = Extras(rest.dialect, {("cache_control",): mark}) if mark else None
+        return parts
 
 
-def _pdf_text(data: bytes, path: str) -> str:
-    import pypdf
-
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+def _pdf_parts(data: bytes, path: str, sees: bool) -> list[Part]:
+    """Its text, and for a model that `sees`, images of the pages that have none."""
     try:
-        pages = pypdf.PdfReader(io.BytesIO(data)).pages
-        texts = [page.extract_text() for page in pages] if len(pages) <= MAX_PDF_PAGES else None
-    except Exception:  # noqa: BLE001 - damaged files make pypdf raise nearly every built-in error
+        if probing.pdf_page_count(data) > MAX_PDF_PAGES:
+            raise unsupported(path, f"PDFs, and this one has more than {MAX_PDF_PAGES} pages")
+        texts = probing.pdf_texts(data)
+        scanned = [number for number, text in enumerate(texts) if sees and not text.strip()]
+        if len(scanned) > MAX_PAGE_IMAGES:
+            raise unsupported(path, f"PDFs, and this one has more than {MAX_PAGE_IMAGES} pages without text")
+        images = probing.pdf_images(data, scanned) if scanned else {}
+    except probing.UnreadablePdf:
         raise unsupported(path, "PDFs, and the text of this one cannot be read") from None
-    if texts is None:
-        raise unsupported(path, f"PDFs, and this one has more than {MAX_PDF_PAGES} pages")
-    if not any(text.strip() for text in texts):
+    parts: list[Part] = []
+    for is_image, pages in groupby(range(len(texts)), images.__contains__):
+        if is_image:
+            parts += [Media("image/png", images[number], path=path) for number in pages]
+        elif text := "\n\n".join(texts[number] for number in pages).strip():
+            parts.append(Text(text, path=path))
+    if not parts:
         raise unsupported(path, "PDFs, and this one has no text to send in its place")
-    return "\n\n".join(texts)
+    return parts

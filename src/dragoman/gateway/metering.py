@@ -1,5 +1,7 @@
 """What one attempt may use, and what it used and cost."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from dragoman.accounts.purses import Demand
@@ -13,6 +15,7 @@ from dragoman.core.usage import Usage
 from dragoman.dialects.common.reader import ReplyReader
 from dragoman.gateway.blame import attribute
 from dragoman.gateway.estimates import BYTES_PER_TOKEN
+from dragoman.resources.copies import Copy
 
 _NO_DEMAND = Demand(0, 0)
 
@@ -27,6 +30,7 @@ class Meter:
         "_tier",
         "afresh",
         "answered",
+        "copies",
         "readers",
         "tab",
         "target",
@@ -42,6 +46,7 @@ class Meter:
         self._tier: str | None = None
         self.tab = tab
         self.target = target
+        self.copies: Sequence[Copy] = ()  # What the attempt refers to at the provider.
         # The attempt's calls to the provider: with no reply yet, with one being read, and done with.
         self.waiting = 0
         self.readers: list[ReplyReader] = []

@@ -1,6 +1,7 @@
 """The way of a call: route it, adapt it to each model in turn, and send it."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import MAX_MODEL_NAME, Catalog, Target
-from dragoman.catalog.config import MediaConfig
+from dragoman.catalog.config import Config
 from dragoman.catalog.providers import LOCAL, Provider
 from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, abandoned
@@ -20,24 +21,30 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import TokenCount
 from dragoman.dialects import anthropic, bedrock, gemini, openai_chat, openai_responses
-from dragoman.dialects.common.reader import as_provider_fault
+from dragoman.dialects.common.sides import Document, Outgoing
+from dragoman.gateway.adapt import Plan
 from dragoman.gateway.blame import another_model_might_serve, most_telling
+from dragoman.gateway.caching import Caching
+from dragoman.gateway.counting import count_tokens
 from dragoman.gateway.demands import embedding_demand, generation_demand
-from dragoman.gateway.embedding import embed_batches, write_batches
-from dragoman.gateway.estimates import estimate_prompt
+from dragoman.gateway.embedding import embed_batches, with_stored_files, write_batches
 from dragoman.gateway.generation import Generation
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import without_signatures
 from dragoman.gateway.metering import Meter
-from dragoman.gateway.planning import make_plan
+from dragoman.gateway.planning import Planner
+from dragoman.providers import gemini_storage
 from dragoman.providers.clouds import remote_for
 from dragoman.providers.fetching import Fetcher
 from dragoman.providers.local import Local
 from dragoman.providers.remote import Remote
 from dragoman.providers.transport import Transport
-from dragoman.resources.reasoning import Recall, context_of
+from dragoman.resources.reasoning import context_of
+from dragoman.resources.shelf import Shelf
 
 T = TypeVar("T")
+
+_DISCARD_SECONDS = 5
 
 PROVIDER_SIDES = {
     side.name: side for side in (anthropic.PROVIDER, bedrock.PROVIDER, gemini.PROVIDER, openai_chat.PROVIDER)
@@ -54,11 +61,14 @@ class Gateway:
     """Make it inside the event loop."""
 
     def __init__(
-        self, catalog: Catalog, models_dir: Path, media: MediaConfig, recall: Recall | None = None
+        self, catalog: Catalog, models_dir: Path, config: Config, shelf: Shelf | None = None
     ) -> None:
+        """Without a shelf there are no files, caches or remembered reasoning."""
         self.catalog = catalog
-        self._fetcher = Fetcher(media)
-        self._recall = recall
+        self.config = config
+        self._shelf = shelf
+        self._planner = Planner(Fetcher(config.media), shelf)
+        self._caching = shelf and Caching(shelf, catalog, self._planner)
         self._transport = Transport()
         self._remotes = {
             (name, dialect): self._remote(provider.speaking(dialect), models_dir)
@@ -84,25 +94,27 @@ class Gateway:
 
         With `relay`, a provider of the client's own dialect has its frames passed on verbatim.
         """
-        call, recall = tab.call, self._recall
+        if request.cached:
+            request = await self.expand(request, tab)
+        call, recall = tab.call, self._shelf and self._shelf.recall
 
         async def attempt(meter: Meter, remote: Remote) -> Generation:
             target = meter.target
-            recalled = request
-            if meter.afresh:
-                messages = without_signatures(request.messages, request.path("signature"), call.losses)
-                recalled = replace(request, messages=messages)
-            elif recall and recall.holds_any(tab.project, target.profile):
-                messages = await recall.restore(tab.project, target.profile, request.messages)
-                recalled = replace(request, messages=messages)
-            plan = await make_plan(recalled, target, tab, self._fetcher)
-            outgoing = remote.side.write_request(plan.request, target.model, target.profile, call.losses)
+            plan, additions = await self._plan_generation(request, meter, remote)
+
+            def write(adapted: Request) -> Outgoing:
+                outgoing = remote.side.write_request(adapted, target.model, target.profile, call.losses)
+                if additions:
+                    outgoing.document.update(additions)
+                return outgoing
+
+            outgoing = write(plan.request)
             _enforce_strict(call)
             demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
             if cap := meter.reserve(demand, plan.request.service_tier):
                 plan.request.max_output_tokens = cap
                 call.losses.emulate(request.path("max_output_tokens"))
-                outgoing = remote.side.write_request(plan.request, target.model, target.profile, call.losses)
+                outgoing = write(plan.request)
             if call.bodies is not None:
                 call.keep_body("provider_request", outgoing.encoded(), anew=True)
             generation = Generation(meter, can_write)
@@ -111,57 +123,96 @@ class Gateway:
                     recall.keep, tab.project, target.profile, context_of(request.messages)
                 )
             verbatim = relay and request.dialect == remote.side.name
+            meter.copies = plan.copies
             try:
-                await generation.begin(remote, plan, outgoing, call, streaming=request.stream, relay=verbatim)
+                await generation.begin(
+                    remote, plan, outgoing, write, streaming=request.stream, relay=verbatim
+                )
             except BaseException:
                 generation.hang_up()
                 raise
             return generation
 
-        return await self._first_to_serve(request, tab, attempt)
+        return await self.first_to_serve(request, tab, attempt)
 
-    async def count(self, request: Request, tab: Tab) -> TokenCount:
-        call = tab.call
+    async def expand(self, request: Request, tab: Tab) -> Request:
+        """The request with its cached content in place."""
+        if request.cached and request.cached.cache is None and self._caching:
+            tab.call.requested_model = request.model[:MAX_MODEL_NAME]
+            return await self._caching.expand(request, tab)
+        return request
+
+    async def _plan_generation(
+        self, request: Request, meter: Meter, remote: Remote
+    ) -> tuple[Plan, Document | None]:
+        tab, target, shelf = meter.tab, meter.target, self._shelf
+        if meter.afresh:
+            messages = without_signatures(request.messages, request.path("signature"), tab.call.losses)
+            request = replace(request, messages=messages)
+        elif shelf and shelf.recall.holds_any(tab.project, target.profile):
+            request = replace(
+                request, messages=await shelf.recall.restore(tab.project, target.profile, request.messages)
+            )
+        if not (request.cached and request.cached.cache and self._caching):
+            return await self._planner.plan(request, target, tab, remote), None
+        backing = await self._caching.back(request, target, remote, tab)
+        plan = await self._planner.plan(backing.request, target, tab, remote)
+        if backing.copy:
+            plan.copies, plan.cached_tokens = (
+                [*plan.copies, backing.copy],
+                sum(request.cached.cache.tokens.values()),
+            )
+        return plan, backing.additions
+
+    async def count(self, request: Request, tab: Tab, exact: bool = True) -> TokenCount:
+        """Without `exact`, no provider is asked."""
+        request, call = await self.expand(request, tab), tab.call
 
         async def attempt(meter: Meter, remote: Remote) -> TokenCount:
             target = meter.target
-            adapted = (await make_plan(request, target, tab, self._fetcher)).request
-            outgoing = remote.side.write_count(adapted, target.model, target.profile, call.losses)
+            plan = await self._planner.plan(request, target, tab, remote)
+            outgoing = remote.side.write_count(plan.request, target.model, target.profile, call.losses)
             _enforce_strict(call)
-            if "count_tokens" in target.profile.has:
-                data = await (await remote.send(target, outgoing)).read_all()
-                try:
-                    count = remote.side.read_count(data)
-                except GatewayError as error:
-                    raise as_provider_fault(error) from None
-            else:
-                call.losses.emulate(request.path("count"))
-                count = TokenCount(estimate_prompt(adapted))
+            meter.copies = plan.copies
+            count = await count_tokens(plan, outgoing, target, remote if exact else None, call.losses)
             meter.succeed(None)
             return count
 
-        return await self._first_to_serve(request, tab, attempt)
+        return await self.first_to_serve(request, tab, attempt)
+
+    async def discard_copies(self, resource: str) -> None:
+        """Asks providers to delete what they hold of a file or cache. Failing that, it expires."""
+        assert self._shelf is not None
+        for copy in await self._shelf.copies.of(resource):
+            await self._shelf.copies.forget(copy)
+            remote = self._remotes.get((copy.holder.partition(" ")[0], gemini.PROVIDER.name))
+            if remote and copy.name:
+                with contextlib.suppress(GatewayError, TimeoutError):
+                    await asyncio.wait_for(gemini_storage.remove(remote, copy.name), _DISCARD_SECONDS)
 
     async def embed(self, request: EmbedRequest, tab: Tab) -> Embeddings:
         call = tab.call
 
         async def attempt(meter: Meter, remote: Remote) -> Embeddings:
             target = meter.target
+            stored = self._planner.stored_files(target, tab, remote)
+            resolved = await with_stored_files(request, stored) if stored else request
+            meter.copies = stored.copies if stored else []
             if not tab.is_admin:
-                Guard(target).check_options(request)
-            batches = write_batches(request, target, remote, call.losses)
+                Guard(target, meter.copies).check_options(resolved)
+            batches = write_batches(resolved, target, remote, call.losses)
             _enforce_strict(call)
             size = sum(len(outgoing.encoded()) for _, outgoing in batches)
-            meter.reserve(embedding_demand(request, size, target.profile))
+            meter.reserve(embedding_demand(resolved, size, target.profile))
             reply = await embed_batches(batches, meter, remote, call.losses)
             meter.succeed(reply.usage)
             if reply.usage is None and request.dialect != remote.side.name:
                 call.losses.drop(request.path("usage"))
             return reply
 
-        return await self._first_to_serve(request, tab, attempt)
+        return await self.first_to_serve(request, tab, attempt)
 
-    async def _first_to_serve(
+    async def first_to_serve(
         self, request: BaseRequest, tab: Tab, attempt: Callable[[Meter, Remote], Awaitable[T]]
     ) -> T:
         call = tab.call
@@ -172,13 +223,15 @@ class Gateway:
         targets = route.targets if tab.key.models is None else _allowed(route.targets, request.model, tab)
         errors = []
         for target in _of_vendors(targets, request) if request.attribution else targets:
-            for afresh in (False, True):
+            afresh = False
+            for again in (False, True):
                 meter = Meter(tab, target, afresh)
                 try:
                     return await attempt(meter, self._remotes[target.provider.name, target.provider.dialect])
                 except GatewayError as error:
                     meter.fail(error)
-                    if error.fault is Fault.STALE_SIGNATURE and not afresh:
+                    afresh = error.fault is Fault.STALE_SIGNATURE
+                    if not again and (afresh or await self._forgot_lost_copies(meter, error)):
                         continue
                     if not another_model_might_serve(error):
                         raise
@@ -188,6 +241,15 @@ class Gateway:
                     meter.fail(abandoned())
                     raise
         raise most_telling(errors)
+
+    async def _forgot_lost_copies(self, meter: Meter, error: GatewayError) -> bool:
+        """A provider can lose a file or cache before its time. That says nothing about the credential."""
+        lost = error.status in (403, 404) or (error.status == 400 and "expired" in error.message)
+        if not (lost and error.provider and meter.copies and self._shelf):
+            return False
+        for copy in meter.copies:
+            await self._shelf.copies.forget(copy)
+        return True
 
     def cards_for(self, tab: Tab) -> list[ModelCard]:
         """The models that a key may call."""

@@ -8,39 +8,48 @@ from dragoman.gateway.adapt import Plan, adapt
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import pair_up, survey, without_prefill
 from dragoman.gateway.media import MediaAdapter
+from dragoman.gateway.stored_files import StoredFiles
 from dragoman.providers.fetching import Fetcher
+from dragoman.providers.remote import Remote
+from dragoman.resources.shelf import Shelf
 
 
-async def make_plan(request: Request, target: Target, tab: Tab, fetcher: Fetcher | None) -> Plan:
-    native, losses = request.dialect == target.provider.dialect, tab.call.losses
-    plan = adapt(request, target.profile, native, losses)
-    request = plan.request
-    request.by_admin = tab.is_admin
-    if (request.extras or request.hosted_tools) and not tab.is_admin:
-        Guard(target).check_options(request)
-    if request.hosted_tools:
-        _without_unpriced_search(request, target, tab)
-    unusual, paired = survey(request.messages)
-    if unusual:
-        adapter, request.messages = MediaAdapter(target, native, losses, fetcher), list(request.messages)
-        adapted = await adapter.messages([request.messages[at] for at in unusual])
-        for at, message in zip(unusual, adapted, strict=True):
-            request.messages[at] = message
-        plan.media = adapter.sent
-        if not tab.is_admin:
-            Guard(target).check_messages(adapted)
-    if not native:
-        if not paired:
-            if request.extras and request.extras.essential:  # The calls may be in a stored conversation.
-                losses.discard(request.extras)
-            request.messages = pair_up(request.messages, losses)
-        if (
-            request.messages
-            and request.messages[-1].role == "assistant"
-            and "prefill" not in target.profile.has
-        ):
-            request.messages = without_prefill(request.messages, request.path("messages"), losses)
-    return plan
+class Planner:
+    def __init__(self, fetcher: Fetcher | None = None, shelf: Shelf | None = None) -> None:
+        """Without a fetcher it makes previews, in which a note stands for what would be fetched."""
+        self._fetcher = fetcher
+        self._shelf = shelf
+
+    def stored_files(self, target: Target, tab: Tab, remote: Remote | None) -> StoredFiles | None:
+        if self._shelf and self._fetcher and remote:
+            return StoredFiles(self._shelf, tab, target, remote, self._fetcher)
+        return None
+
+    async def plan(self, request: Request, target: Target, tab: Tab, remote: Remote | None = None) -> Plan:
+        native, losses = request.dialect == target.provider.dialect, tab.call.losses
+        plan = adapt(request, target.profile, native, losses)
+        request = plan.request
+        if (request.extras or request.hosted_tools) and not tab.is_admin:
+            Guard(target).check_options(request)
+        if request.hosted_tools:
+            _without_unpriced_search(request, target, tab)
+        unusual, paired = survey(request.messages)
+        if unusual:
+            stored, request.messages = self.stored_files(target, tab, remote), list(request.messages)
+            adapter = MediaAdapter(target, native, losses, self._fetcher, stored)
+            adapted = await adapter.messages([request.messages[at] for at in unusual])
+            for at, message in zip(unusual, adapted, strict=True):
+                request.messages[at] = message
+            plan.media, plan.copies = adapter.sent, stored.copies if stored else []
+            if not tab.is_admin:
+                Guard(target, plan.copies).check_messages(adapted)
+        if not native:
+            if not paired:
+                request.messages = pair_up(request.messages, losses)
+            last = request.messages[-1] if request.messages else None
+            if last and last.role == "assistant" and "prefill" not in target.profile.has:
+                request.messages = without_prefill(request.messages, request.path("messages"), losses)
+        return plan
 
 
 def _without_unpriced_search(request: Request, target: Target, tab: Tab) -> None:

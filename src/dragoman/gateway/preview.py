@@ -12,7 +12,7 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.sides import Outgoing
 from dragoman.gateway.blame import attribute
 from dragoman.gateway.pipeline import PROVIDER_SIDES
-from dragoman.gateway.planning import make_plan
+from dragoman.gateway.planning import Planner
 from dragoman.providers.clouds import side_at
 
 
@@ -25,7 +25,7 @@ class Preview(Struct):
 async def preview(request: Request, target: Target) -> Preview:
     directory, call = Directory(), Call(request.dialect)
     try:
-        plan = await make_plan(request, target, Tab(directory, directory.admin, call), None)
+        plan = await Planner().plan(request, target, Tab(directory, directory.admin, call))
         write = side_at(target.provider, PROVIDER_SIDES[target.provider.dialect]).write_request
         return Preview(write(plan.request, target.model, target.profile, call.losses), call.losses)
     except GatewayError as error:

@@ -1,19 +1,22 @@
 """A provider that is reached over HTTP, in its dialect and with its key."""
 
-from collections.abc import Awaitable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from functools import lru_cache
+from typing import Any
 
+import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
 from dragoman.catalog.catalog import Target
 from dragoman.catalog.providers import Provider
-from dragoman.core.errors import GatewayError
+from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
-from dragoman.providers.transport import Address, Body, Refusal, Transport
+from dragoman.providers.transport import Address, Body, Refusal, Transport, retry_after
 
 _COMMON_HEADERS = {
     "Content-Type": "application/json",
@@ -59,6 +62,34 @@ class Remote:
             if error.retry_after is None:
                 error.retry_after = refusal.retry_after
             raise error from None
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, method: str, place: str, headers: Mapping[str, str] = {}, data: Any = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """For the rarer calls, which may take any method and stream either body.
+
+        `place` is a path under the base URL, or a URL that the provider gave. No other origin gets the key.
+        """
+        provider, config = self._provider, self._provider.config
+        url = URL(provider.base_url + place if place[:1] == "/" else place, encoded=True)
+        own = url.absolute and url.origin() == URL(provider.base_url).origin()
+        sent = self.headers(provider.api_key) if own else CIMultiDict()
+        sent.update(headers)
+        timeout = aiohttp.ClientTimeout(connect=config.connect_timeout, sock_read=config.timeout)
+        try:
+            async with aiohttp.request(
+                method, url, headers=sent, data=data, timeout=timeout, allow_redirects=False
+            ) as reply:
+                if reply.status >= 400:
+                    error = self.side.read_error(reply.status, await reply.read())
+                    error.retry_after = error.retry_after or retry_after(reply.headers)
+                    raise error
+                yield reply
+        except TimeoutError:
+            raise GatewayError(Fault.TIMEOUT, "timed out") from None
+        except aiohttp.ClientError:
+            raise GatewayError(Fault.UNAVAILABLE, "could not be reached, or ended its reply early") from None
 
     async def embed(self, target: Target, request: EmbedRequest, outgoing: Outgoing) -> Embeddings:
         data = await (await self.send(target, outgoing)).read_all()

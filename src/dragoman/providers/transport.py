@@ -209,7 +209,7 @@ class Transport:
             explanation = await body.read_all(_MAX_ERROR_BYTES)
         except GatewayError:
             explanation = b""
-        raise Refusal(status, explanation, _retry_after(headers))
+        raise Refusal(status, explanation, retry_after(headers))
 
     async def _connect(self, address: Address) -> Connection:
         try:
@@ -247,7 +247,7 @@ def _cause(error: Exception) -> str:
     )
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     try:
         if "retry-after-ms" in headers:
             seconds = float(headers["retry-after-ms"]) / 1000

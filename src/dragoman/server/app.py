@@ -4,14 +4,30 @@ import asyncio
 
 from aiohttp import web
 
-from dragoman.accounts.tab import Tab
 from dragoman.core.errors import Fault, GatewayError, abandoned, internal_error
 from dragoman.dialects import anthropic, gemini, openai_chat
-from dragoman.server import admin, anthropic_api, gemini_api, merge_api, openai_api, responses_api
+from dragoman.server import (
+    admin,
+    anthropic_api,
+    gemini_api,
+    gemini_files,
+    merge_api,
+    openai_api,
+    responses_api,
+)
 from dragoman.server.exchange import Exchange, Services
 from dragoman.server.routes import Match, Router
 
-APIS = (openai_api.API, responses_api.API, gemini_api.API, anthropic_api.API, merge_api.API, admin.API)
+APIS = (
+    openai_api.API,
+    responses_api.API,
+    gemini_api.API,
+    gemini_files.UPLOAD_API,
+    gemini_files.DOWNLOAD_API,
+    anthropic_api.API,
+    merge_api.API,
+    admin.API,
+)
 # Merge's SDK looks for its health checks one level above its base URL.
 _HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz", "/merge/ready"}
 
@@ -33,11 +49,12 @@ class App:
         try:
             if match.route is None:
                 return _unrouted(exchange, match)
-            # In the admin API, `?key=` is also a filter, so a header comes first.
-            caller = self._directory.authenticate(_header_key(http) or key or url.query.get("access_token"))
-            exchange.tab = Tab(self._directory, caller, exchange.call)
-            if match.route.admin_only and not exchange.tab.is_admin:
-                raise GatewayError(Fault.FORBIDDEN, "Only the admin key may use this path")
+            if not match.route.keyless:
+                # In the admin API, `?key=` is also a filter, so a header comes first.
+                secret = _header_key(http) or key or url.query.get("access_token")
+                exchange.open_tab(self._directory.authenticate(secret))
+                if match.route.admin_only and not exchange.tab.is_admin:
+                    raise GatewayError(Fault.FORBIDDEN, "Only the admin key may use this path")
             exchange.path_values = match.values
             if strict := headers.get("x-dragoman-strict"):
                 exchange.call.strict = strict.lower() in ("true", "1")

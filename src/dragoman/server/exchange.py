@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from dragoman.accounts.books import Books
 from dragoman.accounts.purses import dollars
+from dragoman.accounts.records import Key
 from dragoman.accounts.tab import Tab
 from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, malformed
@@ -22,6 +23,7 @@ from dragoman.core.requests import Attribution, BaseRequest
 from dragoman.dialects.common.sides import ClientSide
 from dragoman.dialects.common.wire import encode
 from dragoman.gateway.pipeline import Gateway
+from dragoman.resources.shelf import Shelf
 
 R = TypeVar("R", bound=BaseRequest)
 
@@ -39,16 +41,29 @@ _INDEX = re.compile(r"\[\d+]")
 class Services(Struct, frozen=True):
     gateway: Gateway
     books: Books
+    shelf: Shelf
     max_body: int
 
 
 class Exchange:
-    __slots__ = ("_recorded", "books", "call", "client", "gateway", "http", "max_body", "path_values", "tab")
+    __slots__ = (
+        "_recorded",
+        "books",
+        "call",
+        "client",
+        "gateway",
+        "http",
+        "max_body",
+        "path_values",
+        "services",
+        "tab",
+    )
 
     tab: Tab  # Set once the key has been checked.
 
     def __init__(self, http: web.BaseRequest, services: Services, client: ClientSide) -> None:
         self.http = http
+        self.services = services
         self.gateway = services.gateway
         self.books = services.books
         self.max_body = services.max_body
@@ -57,16 +72,20 @@ class Exchange:
         self.path_values: dict[str, str] = {}
         self._recorded = False
 
+    def open_tab(self, key: Key) -> None:
+        header = self.http.headers.get
+        self.tab = Tab(self.books.directory, key, self.call)
+        project = header("x-dragoman-project") or header("x-project-id")
+        customer, tags = header("x-dragoman-customer"), header("x-dragoman-tags")
+        if project or customer or tags:
+            self.tab.attribute(Attribution((), project, customer, _read_tags(tags or "")))
+
     def open_call(self, operation: str, body: bytes, read: Callable[[bytes], R]) -> R:
         """Reads a model call. From here on it ends in the ledger, whatever becomes of it."""
         self.books.ledger.check_writable()
-        call, tab, header = self.call, self.tab, self.http.headers.get
+        call, tab = self.call, self.tab
         call.operation = operation
         try:
-            project = header("x-dragoman-project") or header("x-project-id")
-            customer, tags = header("x-dragoman-customer"), header("x-dragoman-tags")
-            if project or customer or tags:
-                tab.attribute(Attribution((), project, customer, _read_tags(tags or "")))
             request = read(body)
             if request.attribution:
                 tab.attribute(request.attribution)
@@ -93,8 +112,7 @@ class Exchange:
         if (http.content_length or 0) > self.max_body:
             raise self._too_large()
         if "Expect" in http.headers:
-            await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            http.writer.output_size = 0
+            await self.invite_body()
         content, pieces, size = http.content, [], 0
         try:
             while not content.at_eof():
@@ -105,6 +123,19 @@ class Exchange:
         except (HttpProcessingError, web.RequestPayloadError):
             raise malformed("", "its encoding is damaged or incomplete") from None
         return b"".join(pieces).removeprefix(b"\xef\xbb\xbf")
+
+    async def invite_body(self) -> None:
+        if "Expect" in self.http.headers:
+            await self.http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self.http.writer.output_size = 0
+
+    @property
+    def origin(self) -> str:
+        """The gateway's address as this client knows it."""
+        if public_url := self.gateway.config.server.public_url:
+            return public_url.rstrip("/")
+        secure = self.http.headers.get("X-Forwarded-Proto", self.http.scheme) == "https"
+        return f"{'https' if secure else 'http'}://{quote(self.http.host, '[]:')}"
 
     def _too_large(self) -> GatewayError:
         return GatewayError(

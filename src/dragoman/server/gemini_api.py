@@ -9,6 +9,7 @@ from dragoman.dialects import gemini
 from dragoman.dialects.gemini import embeddings, models
 from dragoman.dialects.gemini.read_request import read_count_request, read_request
 from dragoman.dialects.gemini.write_reply import GeminiWriter, write_count
+from dragoman.server import gemini_caches, gemini_files
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, embed, generate
 from dragoman.server.routes import Api, Route
@@ -65,5 +66,7 @@ API = Api(
         Route("POST", "/models/{model+}:batchEmbedContents", _embed_batch),
         Route("GET", "/models", _list_models),
         Route("GET", "/models/{model+}", _get_model),
+        *gemini_files.ROUTES,
+        *gemini_caches.ROUTES,
     ),
 )

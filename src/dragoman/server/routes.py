@@ -21,6 +21,7 @@ class Route(Struct, frozen=True):
     path: str
     handler: Handler
     admin_only: bool = False
+    keyless: bool = False  # Its URL is the credential.
 
 
 class Api(Struct, frozen=True):

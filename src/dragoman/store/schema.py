@@ -20,7 +20,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -45,7 +45,7 @@ def _required(name: str, kind: Any = Text) -> Column[Any]:
     return Column(name, kind, nullable=False)
 
 
-def _record(name: str, *columns: Column[Any]) -> Table:
+def _record(name: str, *columns: Column[Any] | Index) -> Table:
     return Table(
         name, metadata, Column("id", Text, primary_key=True), _required("created_at", Double), *columns
     )
@@ -177,4 +177,52 @@ reasoning = Table(
     Column("expires_at", Double, nullable=False, index=True),
     _required("envelope"),
     Index("reasoning_by_owner", "project", "issuer"),
+)
+
+files = _record(
+    "files",
+    _required("project"),
+    Column("name", Text),
+    _required("blob"),
+    _required("key"),
+    _required("purpose"),
+    _required("source"),
+    _required("state"),
+    _required("display_name"),
+    _required("media_type"),
+    _required("size", BigInteger),
+    Column("declared_size", BigInteger),
+    _required("segments", JSON),
+    Column("sha256", Text),
+    Column("seconds", Double),
+    Column("error", Text),
+    Column("location", Text),
+    Column("upload_digest", Text, index=True),
+    _required("updated_at", Double),
+    Column("expires_at", Double, index=True),
+    Index("files_by_name", "project", "name", unique=True),
+    Index("files_by_project", "project", "id"),
+    Index("files_by_blob", "blob"),
+)
+
+caches = _record(
+    "caches",
+    _required("project"),
+    _required("model"),
+    _required("display_name"),
+    _required("tokens", JSON),
+    _required("updated_at", Double),
+    Column("expires_at", Double, nullable=False, index=True),
+    Index("caches_by_project", "project", "id"),
+)
+
+# What a provider holds on our behalf: an upload of a blob, or a cache. Without a name, it could not be made.
+copies = Table(
+    "copies",
+    metadata,
+    _required("resource"),
+    _required("holder"),
+    Column("name", Text),
+    Column("expires_at", Double, nullable=False, index=True),
+    PrimaryKeyConstraint("resource", "holder"),
 )

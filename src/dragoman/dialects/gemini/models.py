@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from dragoman.core.models import ModelCard
-from dragoman.dialects.common.paging import page, page_size
+from dragoman.dialects.common.paging import page
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.gemini.resources import read_paging
 
 
 def write_model(card: ModelCard) -> Document:
@@ -23,7 +24,7 @@ def write_model(card: ModelCard) -> Document:
     else:
         model |= {
             "outputTokenLimit": profile.max_output_tokens,
-            "supportedGenerationMethods": ["generateContent", "countTokens"],
+            "supportedGenerationMethods": ["generateContent", "countTokens", "createCachedContent"],
             "temperature": profile.defaults.get("temperature"),
             "maxTemperature": profile.max_temperature if "temperature" in profile.has else None,
             "topP": profile.defaults.get("top_p"),
@@ -34,8 +35,7 @@ def write_model(card: ModelCard) -> Document:
 
 
 def write_models(cards: Sequence[ModelCard], query: Mapping[str, str]) -> Document:
-    size = page_size(query.get("pageSize") or query.get("page_size"), "pageSize", 50, 1000)
-    token = query.get("pageToken") or query.get("page_token")
+    size, token = read_paging(query, 50, 1000)
     chosen, next_token = page(cards, lambda card: card.name, size, token, "pageToken")
     document: Document = {"models": list(map(write_model, chosen))}
     if next_token:

@@ -33,7 +33,7 @@ def read_system(content: wire.Content) -> Message:
     return Message("system", parts, gather(NAME, ((), content)), path="systemInstruction")
 
 
-def read_contents(contents: list[wire.Content]) -> list[Message]:
+def read_contents(contents: list[wire.Content], id_prefix: str = "call") -> list[Message]:
     messages: list[Message] = []
     unanswered: list[ToolCall] = []
     for turn, content in enumerate(contents):
@@ -62,7 +62,7 @@ def read_contents(contents: list[wire.Content]) -> list[Message]:
                 part = read_part(item, path)
             if type(part) is ToolCall:
                 if not part.id:  # Made from its position, so that it is the same on every turn.
-                    part.id, part.minted_id = f"call_{turn}_{at}", True
+                    part.id, part.minted_id = f"{id_prefix}_{turn}_{at}", True
                 unanswered.append(part)
             if item.thoughtSignature:
                 _restore_signature(part, item.thoughtSignature, parts)

@@ -18,7 +18,7 @@ from dragoman.dialects.gemini.errors import read_error
 from dragoman.dialects.gemini.grounding import Findings
 from dragoman.dialects.gemini.partial_calls import PartialCall, is_partial
 from dragoman.dialects.gemini.parts import is_plain_text, read_part
-from dragoman.dialects.gemini.usage import read_usage
+from dragoman.dialects.gemini.usage import read_modalities, read_usage
 from dragoman.dialects.gemini.wire import NAME
 
 # Any other reason, such as MALFORMED_FUNCTION_CALL or one that Google adds later, is a failure.
@@ -182,4 +182,6 @@ def read_count(body: bytes) -> TokenCount:
     reply = decode(body, wire.CountResponse)
     if reply.totalTokens is None and reply.unknown:
         raise bad_upstream("sent no token count")
-    return TokenCount(reply.totalTokens or 0, gather(NAME, ((), reply)))
+    return TokenCount(
+        reply.totalTokens or 0, gather(NAME, ((), reply)), read_modalities(reply.promptTokensDetails)
+    )

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from dragoman.core.errors import invalid
 from dragoman.core.messages import Extras
-from dragoman.core.requests import HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
+from dragoman.core.requests import CacheUse, HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
 from dragoman.dialects.common.openai_style import check_tool_choice, read_effort, read_stop
 from dragoman.dialects.common.wire import Wire, camel_case, decode, extend, gather, present, to_json
 from dragoman.dialects.gemini import wire
@@ -35,6 +35,7 @@ _SPELLING = {
     "service_tier": "serviceTier",
     "signature": "thoughtSignature",
     "count": "totalTokens",
+    "count_details": "promptTokensDetails",
 }
 _HOSTED: dict[str, Literal["web_search", "code_execution", "url_context"]] = {
     "googleSearch": "web_search",
@@ -60,11 +61,16 @@ def read_count_request(body: bytes, model: str) -> Request:
     return read_request(body, model, False)
 
 
-def _convert(body: wire.GenerateRequest, model: str, stream: bool) -> Request:
-    if not body.contents:
+def read_prefix(body: wire.GenerateRequest, model: str) -> Request:
+    """A cache's content, which needs no turn."""
+    return _convert(body, model, False, whole=False)
+
+
+def _convert(body: wire.GenerateRequest, model: str, stream: bool, whole: bool = True) -> Request:
+    if whole and not body.contents:
         raise invalid("contents", "contents is not specified")
-    messages = read_contents(body.contents)
-    if not any(message.parts for message in messages):
+    messages = read_contents(body.contents or [], "call" if whole else "cached")
+    if whole and not any(message.parts for message in messages):
         raise invalid("contents", "no turn has any parts")
     if body.systemInstruction:
         messages.insert(0, read_system(body.systemInstruction))
@@ -80,7 +86,7 @@ def _convert(body: wire.GenerateRequest, model: str, stream: bool) -> Request:
     if body.safetySettings:
         request.extras = _with_safety(request.extras, body.safetySettings)
     if body.cachedContent:
-        request.extras = extend(request.extras, NAME, ("cachedContent",), body.cachedContent, essential=True)
+        request.cached = CacheUse(body.cachedContent)
     if tier := read_enum(body.serviceTier, ("STANDARD", "FLEX", "PRIORITY"), "serviceTier"):
         request.service_tier = tier.lower()
     return request

@@ -15,17 +15,17 @@ def read_usage(metadata: wire.UsageMetadata) -> Usage:
         cache_read=metadata.cachedContentTokenCount,
         reasoning=metadata.thoughtsTokenCount,
         tool_prompt=metadata.toolUsePromptTokenCount,
-        prompt_modalities=_read_modalities(metadata.promptTokensDetails or metadata.promptTokenDetails),
-        cache_modalities=_read_modalities(metadata.cacheTokensDetails),
-        output_modalities=_read_modalities(metadata.candidatesTokensDetails),
-        tool_modalities=_read_modalities(metadata.toolUsePromptTokensDetails),
+        prompt_modalities=read_modalities(metadata.promptTokensDetails or metadata.promptTokenDetails),
+        cache_modalities=read_modalities(metadata.cacheTokensDetails),
+        output_modalities=read_modalities(metadata.candidatesTokensDetails),
+        tool_modalities=read_modalities(metadata.toolUsePromptTokensDetails),
         service_tier=metadata.serviceTier,
     )
     usage.unlisted_input = max(metadata.totalTokenCount - usage.total, 0)
     return usage
 
 
-def _read_modalities(counts: list[wire.ModalityCount] | None) -> Modalities | None:
+def read_modalities(counts: list[wire.ModalityCount] | None) -> Modalities | None:
     if not counts:
         return None
     modalities: Modalities = {}

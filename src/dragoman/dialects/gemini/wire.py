@@ -270,3 +270,4 @@ class BatchEmbedResponse(Struct, gc=False):
 
 class CountResponse(Wire):
     totalTokens: Size | None = None
+    promptTokensDetails: list[ModalityCount] | None = None

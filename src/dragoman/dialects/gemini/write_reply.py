@@ -29,7 +29,7 @@ from dragoman.dialects.common.wire import as_object, encode
 from dragoman.dialects.gemini.errors import write_error
 from dragoman.dialects.gemini.grounding import write_findings, write_step
 from dragoman.dialects.gemini.parts import write_media
-from dragoman.dialects.gemini.usage import write_usage
+from dragoman.dialects.gemini.usage import write_modalities, write_usage
 from dragoman.dialects.gemini.wire import NAME
 
 _REASONS = {"stop": "STOP", "tool_calls": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
@@ -269,6 +269,11 @@ def _scored(token: TokenLogprob) -> Document:
 
 def write_count(count: TokenCount, call: Call) -> bytes:
     document: Document = {"totalTokens": count.total}
+    if count.modalities:
+        document["promptTokensDetails"] = write_modalities(count.modalities)
+    if count.cached:
+        document["cachedContentTokenCount"] = sum(count.cached.values())
+        document["cacheTokensDetails"] = write_modalities(count.cached)
     if count.extras:
         call.reply_losses.carry(count.extras, NAME, document)
     return encode(document)

@@ -1,0 +1,173 @@
+"""Files. Each belongs to a project, and every look-up names the project."""
+
+import asyncio
+import contextlib
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import asdict, replace
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, or_, select, update
+
+from dragoman.accounts.tab import Tab
+from dragoman.catalog.config import FilesConfig
+from dragoman.core.errors import Fault, GatewayError, Quota, invalid
+from dragoman.core.files import File, Purpose
+from dragoman.store.blobs import Blobs
+from dragoman.store.database import Database, StoreError
+from dragoman.store.rows import new_row_id, newest_first, records
+from dragoman.store.schema import files
+
+MAX_FILES = 100_000  # In one project.
+
+_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
+_MEDIA_TYPE = re.compile(r"([\w.+-]+/[\w.+-]+( ?;[ -~]{0,200})?)?", re.ASCII)
+_SWEPT_AT_ONCE = 100
+
+
+def _alive() -> ColumnElement[bool]:
+    return or_(files.c.expires_at.is_(None), files.c.expires_at > time.time())
+
+
+def missing(name: str) -> GatewayError:
+    """Google's answer, which does not tell another project's file from none."""
+    problem = f"You do not have permission to access the File {name[:80]} or it may not exist."
+    return GatewayError(Fault.FORBIDDEN, problem, code="file_not_found", final=True)
+
+
+class Files:
+    def __init__(self, database: Database, blobs: Blobs, config: FilesConfig) -> None:
+        self.database = database
+        self.blobs = blobs
+        self.config = config
+        self._sweeping = asyncio.Lock()
+
+    def draft(self, tab: Tab, name: str | None = None, **fields: Any) -> File:
+        """A file that is not stored yet. `fields` are File's."""
+        row_id, now = new_row_id(), time.time()
+        fields.setdefault("expires_at", now + self.config.hours * 3600)
+        name = name or "".join(secrets.choice("abcdefghijklmnopqrstuvwxyz0123456789") for _ in range(16))
+        fields |= {"project": tab.project, "key": tab.key.id}
+        file = File(id=row_id, blob=row_id, name=name, created_at=now, updated_at=now, **fields)
+        if file.purpose != "held" and not _NAME.fullmatch(name):
+            raise invalid("file.name", "expected up to 40 of a-z, 0-9 and dashes, with no dash at either end")
+        if len(file.display_name) > 512 or "\0" in file.display_name:
+            raise invalid("file.displayName", "expected at most 512 characters of text")
+        if not _MEDIA_TYPE.fullmatch(file.media_type):
+            raise invalid("file.mimeType", "expected a media type such as application/pdf")
+        return file
+
+    async def add(self, *drafts: File) -> None:
+        """Stores the records, all or none. Each one's declared size is set aside from the quota."""
+
+        def change(connection: Connection) -> None:
+            for file in drafts:
+                named = (files.c.project == file.project) & (files.c.name == file.name)
+                connection.execute(update(files).where(named, ~_alive()).values(name=None))
+                if connection.scalar(select(exists().where(named))):
+                    raise GatewayError(Fault.CONFLICT, f"The file files/{file.name} already exists")
+                connection.execute(insert(files).values(asdict(file)))
+            self._check_quota(connection, drafts[0].project)
+
+        await self.database.write(change)
+
+    async def save(self, file: File, **changes: Any) -> File:
+        """Raises if the file has been deleted meanwhile."""
+        changes["updated_at"] = time.time()
+        saved = replace(file, **changes)
+
+        def change(connection: Connection) -> None:
+            if not connection.execute(
+                update(files).where(files.c.id == file.id, _alive()).values(changes)
+            ).rowcount:
+                raise missing(file.name or "")
+            # What the gateway generated is already paid for, so it is kept even over the quota.
+            if saved.size > max(file.size, file.declared_size or 0) and file.source == "uploaded":
+                self._check_quota(connection, file.project)
+
+        await self.database.write(change)
+        return saved
+
+    def _check_quota(self, connection: Connection, project: str) -> None:
+        sizes = select(func.max(func.coalesce(files.c.declared_size, files.c.size)).label("size"))
+        blobs = sizes.where(files.c.project == project, files.c.source != "generated", _alive()).group_by(
+            files.c.blob
+        )
+        count, used = connection.execute(select(func.count(), func.sum(blobs.subquery().c.size))).one()
+        quota = self.config.project_quota_mb << 20
+        if (used or 0) > quota or count > MAX_FILES:
+            problem = (
+                f"The project's files may take {quota >> 20} MiB, in {MAX_FILES} files; delete some first"
+            )
+            limit = Quota("file_storage_bytes", "FileStorageBytesPerProject", quota)
+            raise GatewayError(
+                Fault.RATE_LIMITED, problem, code="storage_quota_exceeded", quotas=[limit], final=True
+            )
+
+    async def find(self, project: str, name: str, held: bool = False) -> File | None:
+        """An upload that has not been finalised is not a file yet."""
+        if not name.isprintable():
+            return None
+        shown = (files.c.state != "uploading") & (files.c.purpose != "held")
+        found = await self.matching(
+            files.c.project == project, files.c.name == name, *(() if held else (shown,))
+        )
+        return found[0] if found else None
+
+    async def get(self, project: str, name: str, held: bool = False) -> File:
+        if file := await self.find(project, name, held):
+            return file
+        raise missing(name)
+
+    async def matching(self, *conditions: ColumnElement[bool]) -> list[File]:
+        return await self.database.read(
+            partial(records, kind=File, query=select(files).where(_alive(), *conditions))
+        )
+
+    async def page(
+        self, project: str, purposes: tuple[Purpose, ...], size: int, token: str | None
+    ) -> tuple[list[File], str | None]:
+        where = (files.c.project == project) & files.c.purpose.in_(purposes) & (files.c.state != "uploading")
+        return await self.database.read(
+            lambda open: newest_first(open, File, files, where & _alive(), size, token)
+        )
+
+    def hold(self, file: File, name: str, expires_at: float) -> File:
+        """A draft that keeps a file's content under another name, even if the file is deleted."""
+        return replace(
+            file, id=new_row_id(), name=name, purpose="held", expires_at=expires_at, upload_digest=None
+        )
+
+    def read(self, file: File, start: int = 0) -> AsyncIterator[bytes]:
+        return self.blobs.read(file.blob, file.segments, start)
+
+    async def read_all(self, file: File) -> bytes:
+        return b"".join([piece async for piece in self.read(file)])
+
+    async def delete(self, file: File) -> None:
+        await self.database.write(partial(expire, files.c.id == file.id, 0))
+        with contextlib.suppress(StoreError):  # The next sweep frees the space.
+            await self.sweep()
+
+    async def sweep(self) -> None:
+        """Content goes before its last record, so that a crash leaves none behind."""
+        query = (
+            select(files.c.id, files.c.blob).where(files.c.expires_at <= time.time()).limit(_SWEPT_AT_ONCE)
+        )
+        async with self._sweeping:
+            while expired := await self.database.read(lambda open: open.execute(query).all()):
+                blobs = {row.blob for row in expired}
+                for blob in blobs - {file.blob for file in await self.matching(files.c.blob.in_(blobs))}:
+                    await self.blobs.delete(blob)
+                await self.database.write(partial(_forget, [row.id for row in expired]))
+
+
+def expire(which: ColumnElement[bool], moment: float, connection: Connection) -> None:
+    connection.execute(update(files).where(which, _alive()).values(expires_at=moment))
+
+
+def _forget(ids: list[str], connection: Connection) -> None:
+    connection.execute(delete(files).where(files.c.id.in_(ids)))

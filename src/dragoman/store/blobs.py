@@ -1,0 +1,95 @@
+"""Content that is too large for the database, in a folder or a bucket.
+
+A blob is a row of segments, so that an upload can grow on stores that cannot append.
+"""
+
+import contextlib
+import io
+from bisect import bisect_right
+from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dragoman.store.database import StoreError
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
+
+SEGMENT_BYTES = 2 * 2**20
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    from obstore.exceptions import BaseError
+
+    try:
+        yield
+    except (BaseError, OSError) as error:  # Their messages show paths.
+        full = "No space left" in str(error) or "File too large" in str(error)
+        raise StoreError(f"The gateway's file store {'is full' if full else 'cannot be used'}") from None
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @cached_property
+    def _store(self) -> "ObjectStore":
+        from obstore.store import LocalStore
+
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        return LocalStore(self._folder, automatic_cleanup=True)
+
+    async def put(self, blob: str, index: int, data: bytes) -> None:
+        with _reported():
+            await self._store.put_async(f"{blob}/{index}", data, use_multipart=False)
+
+    async def read(self, blob: str, sizes: Sequence[int], start: int = 0) -> AsyncIterator[bytes]:
+        for index, size in enumerate(sizes):
+            if start < size:
+                with _reported():
+                    data = await self._store.get_range_async(f"{blob}/{index}", start=max(start, 0), end=size)
+                yield bytes(data)
+            start -= size
+
+    def open(self, blob: str, sizes: Sequence[int]) -> io.BufferedReader:
+        """For libraries that seek. It blocks, so use it in a thread."""
+        return io.BufferedReader(_SegmentFile(self._store, blob, sizes))
+
+    async def delete(self, blob: str) -> None:
+        with _reported():
+            async for found in self._store.list_async(blob):
+                await self._store.delete_async([each["path"] for each in found])
+
+
+class _SegmentFile(io.RawIOBase):
+    mode = "rb"
+
+    def __init__(self, store: "ObjectStore", blob: str, sizes: Sequence[int]) -> None:
+        self._store = store
+        self._blob = blob
+        self._starts = [0, *accumulate(sizes)]
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(offset + (0, self._position, self._starts[-1])[whence], 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._starts[-1]:
+            return 0
+        index = bisect_right(self._starts, self._position) - 1
+        count = min(len(buffer), self._starts[index + 1] - self._position)
+        with _reported():
+            start = self._position - self._starts[index]
+            buffer[:count] = self._store.get_range(f"{self._blob}/{index}", start=start, length=count)
+        self._position += count
+        return count
