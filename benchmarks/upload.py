@@ -49,9 +49,7 @@ async def main(megabytes: int) -> int:
                 peak = next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
             worst = max(worst, added := (peak - idle) / 2**20)
             rates = megabytes / (uploaded - began), megabytes / (time.perf_counter() - uploaded)
-            print(
-                f"{label}: {added:.0f} MB added at the peak; {rates[0]:.0f} MiB/s up, {rates[1]:.0f} MiB/s down"
-            )
+            print(f"{label}: {added:.0f} MB at the peak; {rates[0]:.0f} MiB/s up, {rates[1]:.0f} MiB/s down")
     return int(worst >= _LIMIT_MB)
 
 

@@ -89,7 +89,7 @@ def test_a_cache_opens_the_prompt_on_every_provider_and_outlives_its_file(client
     provider.answer(says("Hi"))
     assert use(client, cache).usage_metadata.cached_content_token_count is None  # The provider reported none.
     use(client, cache)
-    first, second = (seen.raw.decode() for seen in provider.seen)
+    first, second = (seen.raw.decode() for seen in provider.seen if "cachedContents" not in seen.path)
     assert first == second and all(text in first for text in ("Be brief", "look"))
     assert first.index(b64(PNG)) < first.index("The document") < first.index("A question")
     if dialect == "anthropic":
