@@ -183,3 +183,9 @@ def test_an_option_without_an_equivalent_is_reported_or_refused(gateway, provide
     assert ask(gateway, "openai-chat", "gemini/m", streamed, logit_bias={"1": 1}).dropped == ["logit_bias"]
     refused = ask(gateway, "openai-chat", "groq/llama", streamed, logprobs=True, tools=chat_tools("a"))
     assert refused.status == 400 and "logprobs: groq/llama" in refused.text
+
+
+def test_a_trimmed_history_does_not_open_with_a_call(gateway, provider, streamed):
+    response = ask(gateway, "openai-chat", "gemini/m", streamed, messages=[calling("a"), result("a")])
+    assert [turn["role"] for turn in provider.body["contents"]] == ["user", "model", "user"]
+    assert "messages" in response.emulated

@@ -98,6 +98,9 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sampling_needs_no_reasoning: bool = False
     # The message field in which earlier reasoning goes back, if it can.
     reasoning_field: Literal["", "reasoning", "reasoning_content", "either"] = ""
+    # It thinks unless `thinking` says not to. While it does, it takes no forced tool, and every turn with
+    # calls must have the reasoning field.
+    thinking_switch: bool = False
     unsigned_call_placeholder: str = ""
     # While it thinks, it takes no forced tool, and a tool loop's last turn must open with signed thinking.
     signed_thinking_rules: bool = False

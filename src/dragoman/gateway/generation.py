@@ -54,6 +54,7 @@ class Generation:
         options = ReadOptions(target.profile.issuer, call.reply_losses, relay_usage=request.wants_report)
         options.translating = request.dialect != remote.side.name
         if request.tools:
+            options.looping = True
             options.tool_names = _aliases(request, target)
         plain = not (plan.filters or options.tool_names or request.wrap_tools) and plan.candidates == 1
         options.relay = relay and plain and request.stream == streaming

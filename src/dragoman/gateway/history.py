@@ -8,6 +8,7 @@ from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses
 from dragoman.core.messages import Message, Opaque, Part, Text, Thinking, ToolCall, ToolResult
 from dragoman.core.profiles import Profile
+from dragoman.dialects.common.envelopes import HOSTED_WORK
 
 _NO_RESULT = "This call was not run, so it has no result."
 _CONTINUE = "Continue your last message from exactly where it stops, without repeating any of it."
@@ -152,4 +153,6 @@ def loop_lacks_thinking(messages: list[Message], profile: Profile, native: bool)
 
 def _is_own(part: Part, profile: Profile, native: bool) -> bool:
     assert part.signature is not None
+    if part.signature.dialect.startswith(HOSTED_WORK):
+        return False
     return part.signature.issuer == profile.issuer or (native and not part.signature.issuer)

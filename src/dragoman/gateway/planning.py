@@ -7,6 +7,7 @@ from dragoman.core.requests import Request
 from dragoman.gateway.adapt import Plan, adapt
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import pair_up, survey, without_prefill
+from dragoman.gateway.hosted_work import with_own_work, without_held_code
 from dragoman.gateway.media import MediaAdapter
 from dragoman.gateway.stored_files import StoredFiles
 from dragoman.providers.fetching import Fetcher
@@ -33,11 +34,16 @@ class Planner:
             Guard(target).check_options(request)
         if request.hosted_tools:
             _without_unpriced_search(request, target, tab)
+            guard = None if tab.is_admin else Guard(target)
+            request.messages = with_own_work(request.messages, target, guard)
         unusual, paired = survey(request.messages)
         if unusual:
             stored, request.messages = self.stored_files(target, tab, remote), list(request.messages)
             adapter = MediaAdapter(target, native, losses, self._fetcher, stored)
-            adapted = await adapter.messages([request.messages[at] for at in unusual])
+            chosen = [request.messages[at] for at in unusual]
+            if native and not tab.is_admin:
+                chosen = [without_held_code(each, target) for each in chosen]
+            adapted = await adapter.messages(chosen)
             for at, message in zip(unusual, adapted, strict=True):
                 request.messages[at] = message
             plan.media, plan.copies = adapter.sent, stored.copies if stored else []

@@ -45,6 +45,7 @@ _decode_event = msgspec.json.Decoder(wire.Event).decode
 
 class AnthropicReader(ReplyReader):
     dialect = NAME
+    wants_work_back = True
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)

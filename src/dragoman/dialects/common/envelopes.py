@@ -3,19 +3,24 @@
 It is base64, because Google's SDK decodes signatures and encodes them again.
 """
 
+from typing import Any
+
 import msgspec
 import pybase64
 from msgspec import Struct
 
 from dragoman.core.errors import invalid
 from dragoman.core.losses import Losses
-from dragoman.core.messages import Part, Signature, Thinking, ToolCall
+from dragoman.core.messages import Opaque, Part, Signature, Thinking, ToolCall
 from dragoman.core.profiles import Profile
 from dragoman.dialects.common.media import from_base64
+from dragoman.dialects.common.wire import checked, decode, encode
 
 # Nine bytes make twelve whole base64 characters, which are the same in both alphabets.
 _VERSION_1 = b"dragoman1"
 _PREFIX = pybase64.b64encode_as_string(_VERSION_1)
+# Put before a signature's dialect, so that no writer takes what it holds for reasoning.
+HOSTED_WORK = "hosted:"
 
 
 class Envelope(Struct, array_like=True, omit_defaults=True):
@@ -76,3 +81,15 @@ def own_signature(part: Part, dialect: str, profile: Profile, losses: Losses, sl
     if not signature.placeholder:
         losses.drop(f"{part.path}.{slot}")
     return None
+
+
+def pack_work(work: list[Opaque], issuer: str) -> Thinking:
+    """A hosted tool's blocks as a signature, the one thing that every dialect carries back unchanged."""
+    value = encode([(part.label, part.body) for part in work]).decode()
+    return Thinking("", signature=Signature(HOSTED_WORK + work[0].dialect, value, issuer))
+
+
+def unpack_work(signature: Signature, path: str) -> list[Part]:
+    dialect = signature.dialect.removeprefix(HOSTED_WORK)
+    blocks = decode(checked(signature.value.encode(), path), list[tuple[str, dict[str, Any]]], path)
+    return [Opaque(dialect, label, body, hosted=True, path=path) for label, body in blocks]

@@ -26,7 +26,7 @@ _FAULTS = {
 _STALE_SIGNATURE = re.compile(
     r"invalid_encrypted_content|encrypted content .* could not be"
     r"|Item with id 'rs_\w+' not found|'reasoning' was provided without its required following item"
-    r"|Invalid `?(signature|data)`? in `?\w*thinking"
+    r"|Invalid `?(signature|data)`? in `?\w*thinking|thinking`? blocks .* cannot be modified"
     r"|(Corrupted|Invalid) thought signature|thought signature is not valid",
     re.IGNORECASE,
 )

@@ -27,6 +27,7 @@ from dragoman.core.losses import Losses
 from dragoman.core.messages import Extras, Opaque, Part, Signature, Text, Thinking, ToolCall, decoded
 from dragoman.core.requests import MAX_CANDIDATES
 from dragoman.core.usage import Usage
+from dragoman.dialects.common.envelopes import pack_work
 from dragoman.dialects.common.sse import SSEDecoder
 from dragoman.dialects.common.wire import NotJSON, as_object
 
@@ -51,6 +52,8 @@ class ReadOptions(Struct, gc=False):
     relay_usage: bool = True
     # Alias -> the client's name for the tool.
     tool_names: Mapping[str, str] = {}
+    # The client has tools of its own, so the reply may come back as a step of an open loop.
+    looping: bool = False
 
 
 class Track:
@@ -65,13 +68,20 @@ class Track:
         "finish",
         "index",
         "open",
+        "packing",
         "pieces",
         "size",
         "steps",
+        "work",
     )
 
-    def __init__(self, index: int, events: MutableSequence[Event]) -> None:
+    def __init__(
+        self, index: int, events: MutableSequence[Event], packing: ReadOptions | None = None
+    ) -> None:
+        """With `packing`, hosted tools' blocks are also given as signed state."""
         self.index = index
+        self.packing = packing
+        self.work: tuple[Opaque, ...] = ()
         self.events = events
         self.open: Part | None = None
         self.pieces: list[str] = []
@@ -86,10 +96,20 @@ class Track:
     def start(self, part: Part) -> None:
         if self.open is not None:
             self.close()
+        if self.packing is not None:
+            self._follow_work(part, self.packing)
         self.open = part
         self.size += 1
         self.called = self.called or type(part) is ToolCall
         self.events.append(PartStart(self.index, part))
+
+    def _follow_work(self, part: Part, options: ReadOptions) -> None:
+        if type(part) is Opaque and part.hosted:
+            self.work += (part,) if part.body else ()
+        elif self.work:
+            packed, self.work = pack_work(list(self.work), options.issuer), ()
+            # A client of the same dialect has the blocks themselves.
+            (self.whole if options.translating else self.steps.append)(packed)
 
     def text(self, text: str) -> None:
         if type(self.open) is not Text:
@@ -174,6 +194,8 @@ class ReplyReader(ABC):
 
     dialect: str
     framing: Callable[[], Framing] = SSEDecoder
+    # In a tool loop the provider wants its hosted tools' blocks back, between its thoughts as they were.
+    wants_work_back = False
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
@@ -236,7 +258,8 @@ class ReplyReader(ABC):
         if track is None:
             if not 0 <= index < MAX_CANDIDATES:
                 raise bad_upstream(f"sent a candidate with index {index}")
-            track = self.tracks[index] = Track(index, self._part_events)
+            packing = self.options if self.wants_work_back and self.options.looping else None
+            track = self.tracks[index] = Track(index, self._part_events, packing)
         return track
 
     def sign(self, value: str) -> Signature:

@@ -53,6 +53,10 @@ class ContentWriter:
         if system["parts"] and not contents:  # Gemini needs a turn to answer.
             self.losses.emulate(self.request.path("messages"))
             return None, [{"role": "user", **system}]
+        if not self.native and contents and any("functionCall" in part for part in contents[0]["parts"]):
+            # A call must follow a user's turn, which a trimmed history may lack.
+            contents.insert(0, {"role": "user", "parts": [{"text": "(continued)"}]})
+            self.losses.emulate(self.request.path("messages"))
         return system if system["parts"] else None, contents
 
     def _add_user_turn(self, contents: list[Document], parts: list[Document]) -> Document:

@@ -182,6 +182,8 @@ def _read_message(message: wire.Message, at: int) -> Message:
         _read_assistant(message, parts, at)
     elif message.tool_calls:
         raise invalid(f"messages[{at}].tool_calls", "only an assistant message can hold tool calls")
+    elif message.images:
+        raise invalid(f"messages[{at}].images", "send images as `image_url` blocks in `content`")
     elif role != "user":
         turn.path = f"messages[{at}]"
     if message.unknown or message.name or message.annotations or message.audio or message.function_call:
@@ -213,6 +215,8 @@ def _read_assistant(message: wire.Message, parts: list[Part], at: int) -> None:
         parts.insert(0, Thinking(message.reasoning_content, path=f"messages[{at}].reasoning_content"))
     elif message.reasoning:
         parts.insert(0, Thinking(message.reasoning, path=f"messages[{at}].reasoning"))
+    if message.images:
+        parts += (_read_image(each, f"messages[{at}].images[{n}]") for n, each in enumerate(message.images))
     for position, call in enumerate(message.tool_calls or ()):
         part = _read_call(call, f"messages[{at}].tool_calls[{position}]")
         if call.extra_content and (slot := read_slot(call.extra_content)):
@@ -228,6 +232,13 @@ def _read_assistant(message: wire.Message, parts: list[Part], at: int) -> None:
             if not (texts := [part for part in parts if type(part) is Text]):
                 parts += (texts := [Text("")])
             texts[-1].signature, texts[-1].path = envelope.signature, path
+
+
+def _read_image(image: wire.Image, path: str) -> Part:
+    part = read_block(image, path)
+    if slot := read_slot(image.extra_content):
+        part.signature = unseal(slot, NAME, f"{path}.extra_content").signature
+    return part
 
 
 def _read_call(call: wire.ToolCall, path: str) -> Part:

@@ -57,6 +57,13 @@ class ExtraContent(Wire):
     google: GoogleContent | None = None
 
 
+class Image(Block):
+    """One that the model made, as a client echoes it."""
+
+    index: int | None = None
+    extra_content: ExtraContent | None = None
+
+
 class CalledFunction(Wire):
     name: str
     arguments: str | dict[str, Any] | None = None
@@ -92,6 +99,7 @@ class Message(Wire):
     annotations: list[Raw] | None = None
     audio: dict[str, Any] | None = None
     function_call: dict[str, Any] | None = None
+    images: list[Image] | None = None
 
 
 class Function(Wire):

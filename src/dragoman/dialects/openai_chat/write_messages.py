@@ -155,7 +155,9 @@ class MessageWriter:
                 self._thinking(part, written)
             elif type(part) is Opaque and part.dialect == NAME and part.label == "tool call":
                 calls.append(part.body)
-            elif type(part) is Media and not self.native:
+            elif type(part) is Media and self._made_here(part) and "image_output" in self.profile.has:
+                written.setdefault("images", []).append(self._block(part))
+            elif type(part) is Media and (not self.native or self._made_here(part)):
                 # The API takes only text from the assistant, so what the model made is shown back to it.
                 self.displaced += [
                     {"type": "text", "text": "Attached to your last reply:"},
@@ -170,7 +172,13 @@ class MessageWriter:
             written["content"] = _joined(blocks, "")
         if calls:
             written["tool_calls"] = calls
+            if self.profile.thinking_switch:  # Another model's turn, or one made without thinking.
+                written.setdefault("reasoning_content", "")
         return written
+
+    def _made_here(self, image: Media) -> bool:
+        """Whether a client of this dialect echoed it from a reply's `images`."""
+        return self.native and ".images[" in image.path
 
     def _thinking(self, part: Thinking, written: Document) -> None:
         if part.signature and (details := self._signature(part)) and as_object(f'{{"":{details}}}'):

@@ -217,8 +217,10 @@ class ChatWriter:
         elif type(part) is Text:
             progress.signature = part.signature or progress.signature
         elif type(part) is Media and part.kind == "image":
-            progress.signature = progress.signature or part.signature
-            return {"images": [{"type": "image_url", "image_url": {"url": write_url(part)}}]}
+            image: Document = {"type": "image_url", "image_url": {"url": write_url(part)}}
+            if value := slot_value(NAME, part.signature):
+                image["extra_content"] = write_slot(value)
+            return {"images": [image]}
         elif type(part) is Media and part.kind == "audio" and part.data:
             audio = {"id": self._call.id, "data": write_base64(part.data), "media_type": part.media_type}
             return {"audio": {**audio, "transcript": "", "expires_at": int(self._call.started_at)}}

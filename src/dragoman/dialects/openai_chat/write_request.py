@@ -44,6 +44,8 @@ def write_request(request: Request, model: str, profile: Profile, losses: Losses
         document["modalities"] = request.modalities
     if request.reasoning and (effort := request.reasoning.as_effort()):
         document["reasoning_effort"] = effort if native else profile.nearest_effort(effort)
+    if profile.thinking_switch:
+        _switch_thinking(request, losses, document)
     if request.service_tier:
         document["service_tier"] = "default" if request.service_tier == "standard" else request.service_tier
     if request.stream:
@@ -61,6 +63,16 @@ def write_request(request: Request, model: str, profile: Profile, losses: Losses
 def write_count(request: Request, model: str, profile: Profile, losses: Losses) -> Outgoing:
     document = write_request(replace(request, stream=False), model, profile, losses).document
     return Outgoing("/chat/completions/input_tokens", document)
+
+
+def _switch_thinking(request: Request, losses: Losses, document: Document) -> None:
+    extras, effort = request.extras, document.get("reasoning_effort")
+    if extras and extras.dialect == NAME and ("thinking",) in extras.fields:
+        return
+    if effort == "none" or (request.tool_choice and request.tool_choice.mode == "required"):
+        if document.pop("reasoning_effort", "none") != "none":
+            losses.drop(request.path("reasoning"))
+        document["thinking"] = {"type": "disabled"}
 
 
 def _write_logprobs(alternatives: int, profile: Profile, document: Document) -> None:

@@ -40,6 +40,7 @@ _decode_frame = msgspec.json.Decoder(wire.Frame).decode
 
 class ResponsesReader(ReplyReader):
     dialect = NAME
+    wants_work_back = True
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
