@@ -78,9 +78,8 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
         assert response.status == 200, response.text
         body = provider.seen[0].body
         # Some requests lean on stored items, or went to a laxer provider. Within a dialect, they pass.
-        lax = client == dialect == "openai-responses" and RULES[client](
-            {"store": False} | exchange["request"]
-        )
+        own = camel(exchange["request"]) if client == "gemini" else {"store": False} | exchange["request"]
+        lax = client == dialect != "anthropic" and RULES[client](own)
         if dialect in RULES and not lax:
             assert (broken := RULES[dialect](body)) is None, broken
         sent, received = CONTENTS[client](exchange["request"]), CONTENTS[dialect](body)

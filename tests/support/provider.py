@@ -41,6 +41,10 @@ def stream(*events, cut=False):
     return Answer(chunks, headers={"content-type": "text/event-stream"}, cut=cut)
 
 
+def named_events(events):
+    return stream(*(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events))
+
+
 class MockProvider:
     def __init__(self, host="127.0.0.1"):
         self.seen = []
