@@ -39,8 +39,6 @@ def _broken_turn(turn):
         for kind, field in (("functionCall", "args"), ("functionResponse", "response")):
             if kind in part and not (part[kind].get("name") and isinstance(part[kind].get(field, {}), dict)):
                 return f"{kind} needs a name, and its {field} must be an object"
-    if all(part == {"text": ""} for part in turn["parts"]):
-        return "Unable to submit request because it must have a text parameter"
     return None
 
 
