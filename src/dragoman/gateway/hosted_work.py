@@ -23,7 +23,7 @@ def with_own_work(messages: list[Message], target: Target, guard: Guard | None) 
             ):
                 found = found or {}
                 found[id(part)] = unpack_work(signed, part.path)
-        if found and all(_may_send(guard, work) for work in found.values()):
+        if found and all(work and _may_send(guard, work) for work in found.values()):
             kept = (part for part in message.parts if not (type(part) is Opaque and part.hosted))
             restored[at] = replace(
                 message, parts=[each for part in kept for each in found.get(id(part), [part])]

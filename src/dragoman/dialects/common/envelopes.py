@@ -85,11 +85,14 @@ def own_signature(part: Part, dialect: str, profile: Profile, losses: Losses, sl
 
 def pack_work(work: list[Opaque], issuer: str) -> Thinking:
     """A hosted tool's blocks as a signature, the one thing that every dialect carries back unchanged."""
-    value = encode([(part.label, part.body) for part in work]).decode()
+    value = encode([part.body for part in work]).decode()
     return Thinking("", signature=Signature(HOSTED_WORK + work[0].dialect, value, issuer))
 
 
 def unpack_work(signature: Signature, path: str) -> list[Part]:
+    """Nothing unless every block is a tool's: a client can write an envelope, and so slip in any other."""
     dialect = signature.dialect.removeprefix(HOSTED_WORK)
-    blocks = decode(checked(signature.value.encode(), path), list[tuple[str, dict[str, Any]]], path)
-    return [Opaque(dialect, label, body, hosted=True, path=path) for label, body in blocks]
+    blocks = decode(checked(signature.value.encode(), path), list[dict[str, Any]], path)
+    if not all(str(block.get("type")).endswith(("_call", "_tool_use", "_tool_result")) for block in blocks):
+        return []
+    return [Opaque(dialect, str(block["type"]), block, hosted=True, path=path) for block in blocks]
