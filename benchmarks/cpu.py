@@ -12,13 +12,13 @@ from benchmarks.results import CpuResult, Sample
 from benchmarks.traffic import Traffic, client_session
 from benchmarks.workloads import Workload
 
-_DEFERRED_WORK_SECONDS = 1.0
+_DEFERRED_WORK_SECONDS = 2.2
 
 
 class _Meter:
     """Charges a gateway's CPU time to its latest sample.
 
-    Gateways put work off, such as writing a ledger. So a sample stays open for a second after its traffic
+    Gateways put work off, such as writing a ledger. So a sample stays open for two seconds after its traffic
     ends, or until the same gateway's next one begins.
     """
 

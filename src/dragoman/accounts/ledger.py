@@ -23,7 +23,7 @@ from dragoman.store.journal import Journal, Mark
 
 T = TypeVar("T")
 
-_FOLD_SECONDS = 0.5
+_FOLD_SECONDS = 2  # Reports do not wait for it, and each fold has a fixed cost of some milliseconds.
 _PRUNE_SECONDS = 30
 _PRUNE_PAUSE_SECONDS = 0.05
 

@@ -26,6 +26,7 @@ from dragoman.dialects.common.reader import CUT_OFF
 
 MAX_REPLY_BYTES = 512 * 2**20
 _MAX_ERROR_BYTES = 2**20
+_SHORT_REPLY_BYTES = 4096
 _SWEEP_SECONDS = 0.25
 # How long a finished reply's connection may wait for its last bytes, so that it can be used again.
 _LINGER_SECONDS = 1.0
@@ -81,7 +82,8 @@ class HttpBody:
 
     async def send(self, address: Address, data: bytes) -> tuple[int, Mapping[str, str]]:
         protocol = self._connection.protocol
-        assert protocol is not None
+        assert isinstance(protocol, _Protocol)
+        protocol.awaiting_head = True
         protocol.set_response_params(read_until_eof=True, max_field_size=2**16)
         writer = StreamWriter(protocol, asyncio.get_running_loop())
         address.headers["Content-Length"] = str(len(data))
@@ -92,6 +94,7 @@ class HttpBody:
         while True:
             message, self._content = await protocol.read()
             if not 100 <= message.code < 200:
+                _lighten(self._content)
                 self._content.on_eof(self._release)
                 return message.code, message.headers
 
@@ -174,11 +177,45 @@ class Refusal(Exception):
         self.retry_after = retry_after
 
 
+class _Content(aiohttp.StreamReader):
+    """A reply's bytes, without aiohttp's record of each HTTP chunk, which costs more than its event."""
+
+    __slots__ = ()
+
+    # The parser calls these twice for every chunk. A builtin is the cheapest way to do nothing.
+    begin_http_chunk_receiving = end_http_chunk_receiving = staticmethod(tuple)  # type: ignore[assignment]
+
+    def _read_nowait(self, n: int) -> bytes:
+        """Always all that has arrived."""
+        data = b"".join(self._buffer)
+        self._buffer.clear()
+        self._size = 0
+        self._protocol.resume_reading()
+        return data
+
+
 class _Protocol(ResponseHandler):
+    awaiting_head = False
+
+    def data_received(self, data: bytes) -> None:
+        if self.awaiting_head:
+            self.awaiting_head = False
+            # The head goes first, so that a long body which came with it finds its reader in place.
+            if len(data) > _SHORT_REPLY_BYTES and (end := data.find(b"\r\n\r\n") + 4) > 4:
+                super().data_received(data[:end])
+                _lighten(self._payload)
+                data = data[end:]
+        super().data_received(data)
+
     def resume_reading(self, resume_parser: bool = True) -> None:
-        # aiohttp asks after every chunk, and would run its parser again although nothing was paused.
+        # aiohttp asks after every read, and would run its parser again although nothing was paused.
         if self._reading_paused:
             super().resume_reading(resume_parser)
+
+
+def _lighten(content: aiohttp.StreamReader | None) -> None:
+    if type(content) is aiohttp.StreamReader:
+        content.__class__ = _Content  # The parser makes the reader itself, and takes no factory.
 
 
 class Transport:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
@@ -35,6 +35,7 @@ _BUDGET_HEADERS = {
     "project": ("X-Project-Budget-Limit-USD", "X-Project-Budget-Remaining-USD", "X-Project-Budget-Warning"),
     "gateway": ("X-Budget-Limit-USD", "X-Credit-Balance-USD", "X-Budget-Warning"),
 }
+_PLAIN_REPORT = re.compile(r"[\w.\[\]]+(?:, [\w.\[\]]+)*", re.ASCII)
 _INDEX = re.compile(r"\[\d+]")
 
 
@@ -210,12 +211,18 @@ def _budget_headers(tab: Tab) -> dict[str, str]:
     return headers
 
 
-def _report(paths: Iterable[str]) -> str:
+def _report(paths: Collection[str]) -> str:
     """Field names are the client's text, so they are escaped. A long list has its indexes folded."""
-    listed = [quote(path[:200], _HEADER_SAFE) for path in paths]
-    if sum(map(len, listed)) + 2 * len(listed) > _MAX_REPORT_LENGTH // 3:
-        listed = list(dict.fromkeys(_INDEX.sub("[*]", path) for path in listed))
-    text = ", ".join(listed)
+    text = ", ".join(paths)
+    if (
+        len(text) <= _MAX_REPORT_LENGTH // 3
+        and _PLAIN_REPORT.fullmatch(text)
+        and text.count(",") < len(paths)
+    ):
+        return text
+    if len(text) > _MAX_REPORT_LENGTH // 3:
+        paths = dict.fromkeys(_INDEX.sub("[*]", "\0".join(paths)).split("\0"))
+    text = ", ".join(quote(path[:200], _HEADER_SAFE) for path in paths)
     return (
         text if len(text) <= _MAX_REPORT_LENGTH else text[:_MAX_REPORT_LENGTH].rpartition(", ")[0] + ", ..."
     )

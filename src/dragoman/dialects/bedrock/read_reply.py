@@ -44,6 +44,7 @@ class _Held:
 
 class ConverseReader(ReplyReader):
     dialect = NAME
+    trailer = b'"p":'
     framing = EventStreamDecoder
 
     def __init__(self, options: ReadOptions) -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping, MutableSequence
+from itertools import repeat
 from typing import Protocol
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from dragoman.core.events import (
     CandidateEnd,
     Cite,
     Delta,
+    DeltaKind,
     End,
     Event,
     Failure,
@@ -28,10 +30,15 @@ from dragoman.core.messages import Extras, Opaque, Part, Signature, Text, Thinki
 from dragoman.core.requests import MAX_CANDIDATES
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.envelopes import pack_work
+from dragoman.dialects.common.runs import texts_alike
 from dragoman.dialects.common.sse import SSEDecoder
 from dragoman.dialects.common.wire import NotJSON, as_object
 
 CUT_OFF = "ended its reply before finishing it"
+
+_TEXT: "repeat[DeltaKind]" = repeat("text")
+_LEAST_RUN = 8
+_TRIES = 3  # For each read, as a try goes over all the frames that remain.
 
 
 class Framing(Protocol):
@@ -196,6 +203,8 @@ class ReplyReader(ABC):
     framing: Callable[[], Framing] = SSEDecoder
     # In a tool loop the provider wants its hosted tools' blocks back, between its thoughts as they were.
     wants_work_back = False
+    # Where the padding or running counts begin that end each text frame.
+    trailer = b'"obfuscation":'
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
@@ -205,6 +214,7 @@ class ReplyReader(ABC):
         self.tracks: dict[int, Track] = {}
         self.extras: Extras | None = None
         self.started = False
+        self._tries = 0
         self._events: list[Event] = []
         # A relayed reply's parts are followed for its size and its finish, but their events go nowhere.
         self._part_events: MutableSequence[Event] = deque(maxlen=0) if options.relay else self._events
@@ -293,12 +303,35 @@ class ReplyReader(ABC):
         return []
 
     def read_payloads(self, payloads: list[bytes]) -> None:
-        events, relay = self._events, self.options.relay
-        for payload in payloads:
-            if self.done:
-                return
+        events, relay, at = self._events, self.options.relay, 0
+        self._tries = _TRIES
+        while at < len(payloads) and not self.done:
+            payload, at = payloads[at], at + 1
+            track = self.tracks.get(0) if len(payloads) - at >= _LEAST_RUN and self._tries else None
+            before = (track.size, len(track.answer)) if track and type(track.open) is Text else None
             if (frame := self.read_frame(payload)) and relay:
                 events.append(Verbatim(frame))
+            if before and track and (frame is payload or not relay):
+                at += self._read_run(payloads, at, track, *before)
+
+    def _read_run(self, payloads: list[bytes], at: int, track: Track, size: int, length: int) -> int:
+        """After a frame that added only text, reads at a stroke those that differ from it only in their text.
+
+        Returns how many they were.
+        """
+        text = track.answer[length:].decode()
+        if not text or track.size - size != len(text) or type(track.open) is not Text or len(self.tracks) > 1:
+            return 0
+        texts = texts_alike(payloads[at - 1 :], text, self.trailer)
+        self._tries -= 1
+        joined = "".join(texts)
+        track.size += len(joined)
+        track.answer += joined.encode()
+        if self.options.relay:
+            self._events += map(Verbatim, payloads[at : at + len(texts)])
+        else:
+            self._events += map(Delta, repeat(track.index), _TEXT, filter(None, texts))
+        return len(texts)
 
     def _read_last(self, rest: bytes) -> None:
         try:

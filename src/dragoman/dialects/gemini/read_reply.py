@@ -46,6 +46,7 @@ _decode_frame = msgspec.json.Decoder(wire.GenerateResponse).decode
 
 class GeminiReader(ReplyReader):
     dialect = NAME
+    trailer = b'"usageMetadata":'
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
