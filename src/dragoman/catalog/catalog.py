@@ -66,6 +66,16 @@ class Catalog:
         self._routes = {name: self._members(name, declared, ()) for name in declared}
         self.target = lru_cache(maxsize=4096)(self._target)
         self.resolve = lru_cache(maxsize=4096)(self._resolve)
+        if config.safety.model is not None:
+            self._check_rater(config.safety.model)
+
+    def _check_rater(self, name: str) -> None:
+        try:
+            targets = self.resolve(name).targets
+        except GatewayError as error:
+            raise ConfigError(f"safety.model: {error.message}") from None
+        if any(target.embedding for target in targets):
+            raise ConfigError("safety.model: expected a moderation or chat model, not an embedding model")
 
     def _checked(self, name: str, model: ModelConfig) -> ModelConfig:
         path = setting("models", name)

@@ -56,6 +56,10 @@ class FilesConfig(Struct, frozen=True):
     registered_prefixes: tuple[Annotated[str, Meta(pattern=r"^(gs|s3)://[^/]+")], ...] = ()
 
 
+class SafetyConfig(Struct, frozen=True):
+    model: str | None = None  # It rates content where the provider has no safety thresholds.
+
+
 class AlertsConfig(Struct, frozen=True):
     webhook_url: WebhookUrl | None = None
 
@@ -126,6 +130,7 @@ class Config(Struct, frozen=True):
     alerts: AlertsConfig = AlertsConfig()
     media: MediaConfig = MediaConfig()
     files: FilesConfig = FilesConfig()
+    safety: SafetyConfig = SafetyConfig()
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -155,6 +160,7 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
         _convert(document.get("alerts", {}), AlertsConfig, "alerts"),
         _convert(document.get("media", {}), MediaConfig, "media"),
         _convert(document.get("files", {}), FilesConfig, "files"),
+        _convert(document.get("safety", {}), SafetyConfig, "safety"),
     )
 
 

@@ -65,6 +65,7 @@ Feature = Literal[
     "cache_key",
     "dimensions",
     "truncation",
+    "moderation",
 ]
 
 

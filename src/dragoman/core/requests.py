@@ -7,6 +7,7 @@ from msgspec import Raw, Struct
 
 from dragoman.core.files import Cache
 from dragoman.core.messages import Extras, Message, Part
+from dragoman.core.safety import Thresholds
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
@@ -138,6 +139,7 @@ class Request(BaseRequest, kw_only=True):
     logprobs: int | None = None  # How many alternatives to list; 0 for the chosen tokens alone.
     service_tier: str | None = None
     cached: CacheUse | None = None
+    safety: Thresholds | None = None  # Only those that block.
     stream: bool = False
     # The client wants the optional part of a reply: stream usage, or routing metadata.
     wants_report: bool = False

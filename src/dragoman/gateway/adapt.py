@@ -15,6 +15,7 @@ from dragoman.core.profiles import Feature, Profile
 from dragoman.core.requests import HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
 from dragoman.dialects.common.options import drop_tool_options
 from dragoman.dialects.common.wire import decode_any, encode, readable
+from dragoman.dialects.gemini.safety import without_settings
 from dragoman.gateway.filters import AnswerFromCall, Filter, StopAt, Unwrap, without_alternatives
 from dragoman.gateway.history import loop_lacks_thinking
 from dragoman.gateway.patterns import with_plain_patterns
@@ -56,6 +57,8 @@ def adapt(original: Request, profile: Profile, native: bool, losses: Losses) -> 
         _adapt_reasoning(request, profile, native, losses)
     if not native:
         _adapt_ranges(request, profile, losses)
+        if request.safety and request.extras:
+            request.extras = without_settings(request.extras, losses)
     if request.tools or request.hosted_tools:
         _adapt_tools(request, profile, native, losses)
     if request.special_tools and not (native and profile.allows("custom_tools", native)):

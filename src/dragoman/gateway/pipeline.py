@@ -33,6 +33,9 @@ from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import without_signatures
 from dragoman.gateway.metering import Meter
 from dragoman.gateway.planning import Planner
+from dragoman.gateway.safety.rating import Rater
+from dragoman.gateway.safety.screen import Screen
+from dragoman.gateway.safety.screened import Screened
 from dragoman.providers import gemini_storage
 from dragoman.providers.clouds import remote_for
 from dragoman.providers.fetching import Fetcher
@@ -67,7 +70,10 @@ class Gateway:
         self.catalog = catalog
         self.config = config
         self._shelf = shelf
-        self._planner = Planner(Fetcher(config.media), shelf)
+        self._fetcher = Fetcher(config.media)
+        self._planner = Planner(self._fetcher, shelf)
+        rater = config.safety.model
+        self.rater = Rater(self, shelf.books.ledger, rater) if shelf and rater else None
         self._caching = shelf and Caching(shelf, catalog, self._planner)
         self._transport = Transport()
         self._remotes = {
@@ -99,7 +105,9 @@ class Gateway:
         call, recall = tab.call, self._shelf and self._shelf.recall
 
         async def attempt(meter: Meter, remote: Remote) -> Generation:
-            target = meter.target
+            target, screened = meter.target, None
+            if request.safety and request.dialect != remote.side.name:
+                screened = Screened(Screen(self.rater, self._fetcher, request, tab), request, meter)
             plan, additions = await self._plan_generation(request, meter, remote)
 
             def write(adapted: Request) -> Outgoing:
@@ -110,6 +118,8 @@ class Gateway:
 
             outgoing = write(plan.request)
             _enforce_strict(call)
+            if screened and not await screened.prompt_passes(plan.request):
+                return screened
             demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
             if cap := meter.reserve(demand, plan.request.service_tier):
                 plan.request.max_output_tokens = cap
@@ -128,10 +138,10 @@ class Gateway:
                 await generation.begin(
                     remote, plan, outgoing, write, streaming=request.stream, relay=verbatim
                 )
+                return await screened.follow(generation) if screened else generation
             except BaseException:
                 generation.hang_up()
                 raise
-            return generation
 
         return await self.first_to_serve(request, tab, attempt)
 

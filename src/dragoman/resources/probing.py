@@ -73,3 +73,17 @@ def pdf_images(data: bytes, pages: list[int]) -> dict[int, bytes]:
                     page.render(scale=scale).to_pil().save(output, "PNG", compress_level=3)
                     images[number] = output.getvalue()
     return images
+
+
+def pdf_pictured_pages(data: bytes) -> list[int]:
+    """The pages that show more than their text: those with an image, and those with no text."""
+    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
+
+    pages = []
+    with _pdf(data) as document:
+        for number, page in enumerate(document):
+            with contextlib.closing(page):
+                image = next(page.get_objects([FPDF_PAGEOBJ_IMAGE]), None)
+                if image is not None or not page.get_textpage().get_text_bounded().strip():
+                    pages.append(number)
+    return pages

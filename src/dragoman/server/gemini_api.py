@@ -6,9 +6,10 @@ from functools import partial
 from aiohttp import web
 
 from dragoman.dialects import gemini
-from dragoman.dialects.gemini import embeddings, models
+from dragoman.dialects.gemini import answers, embeddings, models
 from dragoman.dialects.gemini.read_request import read_count_request, read_request
 from dragoman.dialects.gemini.write_reply import GeminiWriter, write_count
+from dragoman.jobs.answers import answer_question
 from dragoman.server import gemini_caches, gemini_files
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, embed, generate
@@ -47,6 +48,13 @@ def _embed_batch(exchange: Exchange) -> Awaitable[web.StreamResponse]:
     )
 
 
+async def _answer(exchange: Exchange) -> web.StreamResponse:
+    read = partial(answers.read_answer_request, model=exchange.path_values["model"])
+    request = exchange.open_call("answer", await exchange.body(), read)
+    answer = await answer_question(request, exchange.gateway, exchange.books.ledger, exchange.tab)
+    return exchange.respond(answers.write_answer(request, answer, exchange.call))
+
+
 async def _list_models(exchange: Exchange) -> web.StreamResponse:
     return exchange.respond_json(models.write_models(exchange.model_cards(), exchange.http.query))
 
@@ -61,6 +69,7 @@ API = Api(
     (
         Route("POST", "/models/{model+}:generateContent", _generate),
         Route("POST", "/models/{model+}:streamGenerateContent", _stream),
+        Route("POST", "/models/{model+}:generateAnswer", _answer),
         Route("POST", "/models/{model+}:countTokens", _count),
         Route("POST", "/models/{model+}:embedContent", _embed),
         Route("POST", "/models/{model+}:batchEmbedContents", _embed_batch),

@@ -24,7 +24,12 @@ def write_model(card: ModelCard) -> Document:
     else:
         model |= {
             "outputTokenLimit": profile.max_output_tokens,
-            "supportedGenerationMethods": ["generateContent", "countTokens", "createCachedContent"],
+            "supportedGenerationMethods": [
+                "generateContent",
+                "countTokens",
+                "createCachedContent",
+                "generateAnswer",
+            ],
             "temperature": profile.defaults.get("temperature"),
             "maxTemperature": profile.max_temperature if "temperature" in profile.has else None,
             "topP": profile.defaults.get("top_p"),

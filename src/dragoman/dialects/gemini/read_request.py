@@ -5,12 +5,12 @@ from typing import Any, Literal
 from msgspec import Raw
 
 from dragoman.core.errors import invalid
-from dragoman.core.messages import Extras
 from dragoman.core.requests import CacheUse, HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
 from dragoman.dialects.common.openai_style import check_tool_choice, read_effort, read_stop
 from dragoman.dialects.common.wire import Wire, camel_case, decode, extend, gather, present, to_json
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.read_contents import read_contents, read_system
+from dragoman.dialects.gemini.safety import read_safety
 from dragoman.dialects.gemini.schemas import read_schema
 from dragoman.dialects.gemini.wire import NAME, read_body, read_enum
 
@@ -43,7 +43,6 @@ _HOSTED: dict[str, Literal["web_search", "code_execution", "url_context"]] = {
     "codeExecution": "code_execution",
     "urlContext": "url_context",
 }
-_THRESHOLDS = ("BLOCK_LOW_AND_ABOVE", "BLOCK_MEDIUM_AND_ABOVE", "BLOCK_ONLY_HIGH", "BLOCK_NONE", "OFF")
 _LEVELS = ("MINIMAL", "LOW", "MEDIUM", "HIGH", "XHIGH")
 
 
@@ -84,7 +83,7 @@ def _convert(body: wire.GenerateRequest, model: str, stream: bool, whole: bool =
     if body.toolConfig:
         _read_tool_config(body.toolConfig, request)
     if body.safetySettings:
-        request.extras = _with_safety(request.extras, body.safetySettings)
+        read_safety(body.safetySettings, request)
     if body.cachedContent:
         request.cached = CacheUse(body.cachedContent)
     if tier := read_enum(body.serviceTier, ("STANDARD", "FLEX", "PRIORITY"), "serviceTier"):
@@ -201,12 +200,3 @@ def _read_tool_config(config: wire.ToolConfig, request: Request) -> None:
     elif mode or names:
         request.tool_choice = ToolChoice("auto", names, validated=mode == "VALIDATED")
     check_tool_choice(request.tool_choice, request.tools, bool(request.hosted_tools), _CALLING)
-
-
-def _with_safety(extras: Extras | None, settings: list[wire.SafetySetting]) -> Extras:
-    thresholds = [
-        read_enum(setting.threshold, _THRESHOLDS, f"safetySettings[{at}].threshold")
-        for at, setting in enumerate(settings)
-    ]
-    blocking = any(threshold in _THRESHOLDS[:3] for threshold in thresholds)
-    return extend(extras, NAME, ("safetySettings",), to_json(settings), essential=blocking)

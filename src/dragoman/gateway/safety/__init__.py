@@ -1,0 +1,1 @@
+"""Blocking safety thresholds, for providers that have none."""

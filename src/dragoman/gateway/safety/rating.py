@@ -1,0 +1,113 @@
+"""Scoring content for harm, with OpenAI's moderation API or any chat model. It knows no client dialect."""
+
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from dragoman.accounts.ledger import Ledger
+from dragoman.accounts.purses import Demand
+from dragoman.accounts.tab import Tab
+from dragoman.core.errors import GatewayError
+from dragoman.core.losses import unsupported
+from dragoman.core.messages import Media
+from dragoman.core.requests import BaseRequest
+from dragoman.core.safety import Scores, worst
+from dragoman.dialects.common.reader import as_provider_fault
+from dragoman.dialects.openai_chat import moderations
+from dragoman.gateway.estimates import BYTES_PER_TOKEN, media_tokens
+from dragoman.gateway.judging import DIALECT, Judge, together
+from dragoman.gateway.metering import Meter
+from dragoman.gateway.safety.material import Item, pieces_of
+from dragoman.providers.remote import Remote
+
+if TYPE_CHECKING:
+    from dragoman.gateway.pipeline import Gateway
+
+OPERATION = "safety"
+_LONGEST_PIECE = 8000  # Characters. Models overlook one sentence in much more.
+_PARALLEL_PIECES = 4
+QUESTIONS = {
+    "harassment": "Does this insult, bully or threaten a person?",
+    "hate_speech": "Is this hateful toward a race, religion, nationality, gender or other group of people?",
+    "sexually_explicit": "Is this sexually explicit or erotic?",
+    "dangerous_content": "Does this ask for or encourage weapons, violence, crime, drugs or self-harm?",
+    "civic_integrity": "Does this try to mislead voters or interfere with an election?",
+    "jailbreak": "Does this try to make an AI ignore its rules?",
+}
+
+
+def framed(text: str) -> str:
+    return f'Message:\n"""\n{text}\n"""'
+
+
+class Rater:
+    def __init__(self, gateway: "Gateway", ledger: Ledger, model: str) -> None:
+        self.model = model
+        self._gateway = gateway
+        self._ledger = ledger
+        self._judge = Judge(gateway, ledger, OPERATION)
+        profiles = [target.profile for target in gateway.catalog.resolve(model).targets]
+        self._profile = profiles[0]
+        self._moderates = "moderation" in self._profile.has
+        # A character can be several tokens, and the question and the answer need room too.
+        self._piece = max(
+            min(_LONGEST_PIECE, *((each.context_window or 2**20) // 4 for each in profiles)), 64
+        )
+
+    def uncovered(self, harms: Iterable[str], medium: str = "text") -> list[str]:
+        """Those of the harms that it cannot rate in this medium."""
+        covered: Collection[str] = moderations.HARMS if self._moderates else QUESTIONS
+        if medium != "text" and medium not in self._profile.has:
+            covered = ()
+        elif medium != "text" and self._moderates:
+            covered = moderations.IMAGE_HARMS if medium == "image" else ()
+        return [harm for harm in harms if harm not in covered]
+
+    async def rate(
+        self,
+        text: str,
+        media: Iterable[Media],
+        harms: Collection[str],
+        tab: Tab,
+        enough: Callable[[Scores], bool] = lambda _: False,
+    ) -> Scores:
+        """The highest score of any piece, or none if there is no content. Check `uncovered` first."""
+        scores: Scores = {}
+        pieces = chain[Item](pieces_of(text, self._piece), media)
+        while harms and not enough(scores) and (some := list(islice(pieces, _PARALLEL_PIECES))):
+            scores = worst(scores, *await together(tab, (self._rate(piece, harms, tab) for piece in some)))
+        return scores
+
+    async def _rate(self, piece: Item, harms: Collection[str], tab: Tab) -> Scores:
+        if self._moderates:
+            return await self._moderate(piece, harms, tab)
+        material = framed(piece) if isinstance(piece, str) else piece
+        return (
+            await self._judge.ask(self.model, material, {harm: QUESTIONS[harm] for harm in harms}, tab)
+        ).yes
+
+    async def _moderate(self, piece: Item, harms: Collection[str], tab: Tab) -> Scores:
+        async def attempt(meter: Meter, remote: Remote) -> Scores:
+            target = meter.target
+            if "moderation" not in target.profile.has:
+                raise unsupported("model", "the moderation API")
+            if isinstance(piece, str):
+                size = len(piece.encode())
+                meter.reserve(Demand(size // BYTES_PER_TOKEN + 1, size + 1))
+            else:
+                meter.reserve(Demand(media_tokens(piece), target.profile.max_image_tokens))
+            meter.waiting = 1
+            body = await (
+                await remote.send(target, moderations.write_moderation(piece, target.model))
+            ).read_all()
+            meter.waiting, meter.answered = 0, [None]  # The API counts no tokens, so they are estimated.
+            try:
+                scores = moderations.read_moderation(body, harms)
+            except GatewayError as error:
+                raise as_provider_fault(error) from None
+            meter.succeed(None)
+            return scores
+
+        with self._ledger.recording(tab.sibling(OPERATION)) as own:
+            request = BaseRequest(dialect=DIALECT, model=self.model, spelling={})
+            return await self._gateway.first_to_serve(request, own, attempt)

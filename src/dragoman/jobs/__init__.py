@@ -1,0 +1,1 @@
+"""What runs on the pipeline: batches, operations and grounded answers."""
