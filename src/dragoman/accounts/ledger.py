@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from sqlalchemy import Connection
 
-from dragoman.accounts import log, totals
+from dragoman.accounts import log, outcomes, totals
 from dragoman.accounts.entries import Summary, entry_for
 from dragoman.accounts.periods import DAY
 from dragoman.accounts.tab import Tab
@@ -42,9 +42,9 @@ class Ledger:
         # Raises while an earlier call is still unwritten, so that no more is spent off the books.
         self.check_writable = self._journal.catch_up
 
-    def record(self, tab: Tab) -> None:
-        """Must succeed before the reply's last byte goes out."""
-        self._journal.append(_encode(entry_for(tab)) + b"\n")
+    def record(self, tab: Tab, outcome: bytes = b"") -> None:
+        """Must succeed before the reply's last byte goes out. `outcome` is a batch item's result."""
+        self._journal.append(_encode(entry_for(tab)) + outcome + b"\n")
 
     @contextlib.contextmanager
     def recording(self, tab: Tab) -> Iterator[Tab]:
@@ -118,6 +118,8 @@ class Ledger:
 
 def _fold(connection: Connection, data: bytes) -> None:
     lines = data.decode(errors="replace").split("\n")[:-1]
+    if outcomes.SEPARATOR.encode() in data:
+        lines = outcomes.take_outcomes(connection, lines)
     try:
         entries = list(map(_decode, lines))
     except msgspec.DecodeError:

@@ -53,15 +53,26 @@ class Window:
 class Limiter:
     """Times are from a monotonic clock."""
 
-    __slots__ = ("in_flight", "requests", "tokens")
+    __slots__ = ("background", "in_flight", "requests", "tokens")
 
     def __init__(self) -> None:
         self.requests = Window()
         self.tokens = Window()
         self.in_flight = 0
+        self.background = 0  # Items of batches in progress.
+
+    def has_spare(self, key: Key, share: float, now: float) -> bool:
+        """Whether an item of a batch may start, and leave the rest of each limit to live calls."""
+        if (most := key.max_concurrent) and (
+            self.background >= max(int(most * share), 1) or self.in_flight >= max(most - 1, 1)
+        ):
+            return False
+        windows = (self.requests, key.requests_per_minute), (self.tokens, key.tokens_per_minute)
+        return not any(limit and window.wait(1, max(int(limit * share), 1), now) for window, limit in windows)
 
     def enter(self, key: Key, now: float) -> None:
-        if key.max_concurrent and self.in_flight >= key.max_concurrent:
+        # Batches alone never turn a call away, even from a key with one slot.
+        if key.max_concurrent and self.in_flight >= key.max_concurrent and self.in_flight > self.background:
             raise _exceeded("concurrent_requests", "requests at once", key.max_concurrent, 1)
         if limit := key.requests_per_minute:
             if wait := self.requests.wait(1, limit, now):

@@ -60,6 +60,13 @@ class SafetyConfig(Struct, frozen=True):
     model: str | None = None  # It rates content where the provider has no safety thresholds.
 
 
+class BatchesConfig(Struct, frozen=True):
+    concurrency: Positive = 64
+    key_share: Annotated[float, Meta(gt=0, le=1)] = 0.75
+    hours: Annotated[float, Meta(gt=0, le=10**6)] = 48
+    retention_days: Annotated[float, Meta(gt=0, le=10**5)] = 42
+
+
 class AlertsConfig(Struct, frozen=True):
     webhook_url: WebhookUrl | None = None
 
@@ -131,6 +138,7 @@ class Config(Struct, frozen=True):
     media: MediaConfig = MediaConfig()
     files: FilesConfig = FilesConfig()
     safety: SafetyConfig = SafetyConfig()
+    batches: BatchesConfig = BatchesConfig()
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -161,6 +169,7 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
         _convert(document.get("media", {}), MediaConfig, "media"),
         _convert(document.get("files", {}), FilesConfig, "files"),
         _convert(document.get("safety", {}), SafetyConfig, "safety"),
+        _convert(document.get("batches", {}), BatchesConfig, "batches"),
     )
 
 

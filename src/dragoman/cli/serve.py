@@ -16,9 +16,10 @@ from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError
 from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
+from dragoman.jobs.batches import Batches
 from dragoman.resources.shelf import open_shelf
 from dragoman.server import running
-from dragoman.server.app import App
+from dragoman.server.app import BATCH_FORMATS, App
 from dragoman.server.exchange import Services
 
 _FOLDER_WAIT_SECONDS = 6  # Long enough for a gateway that is stopping to drain.
@@ -50,7 +51,8 @@ async def serving(
         shelf = await stack.enter_async_context(open_shelf(folder, books, config))
         gateway = Gateway(catalog, places.models_dir(), config, shelf)
         stack.push_async_callback(gateway.close)
-        app = App(Services(gateway, books, shelf, config.server.max_body_mb << 20))
+        batches = await stack.enter_async_context(Batches(gateway, shelf, BATCH_FORMATS).running())
+        app = App(Services(gateway, books, shelf, config.server.max_body_mb << 20, batches))
         port = await stack.enter_async_context(running.listening(app, host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"

@@ -24,7 +24,8 @@ from dragoman.store.schema import files
 MAX_FILES = 100_000  # In one project.
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
-_MEDIA_TYPE = re.compile(r"([\w.+-]+/[\w.+-]+( ?;[ -~]{0,200})?)?", re.ASCII)
+# Google's guide to batches uploads with the type `jsonl`.
+_MEDIA_TYPE = re.compile(r"([\w.+-]+(/[\w.+-]+)?( ?;[ -~]{0,200})?)?", re.ASCII)
 _SWEPT_AT_ONCE = 100
 
 

@@ -10,6 +10,7 @@ from dragoman.server import (
     admin,
     anthropic_api,
     gemini_api,
+    gemini_batches,
     gemini_files,
     merge_api,
     openai_api,
@@ -28,6 +29,7 @@ APIS = (
     merge_api.API,
     admin.API,
 )
+BATCH_FORMATS = gemini_batches.FORMATS
 # Merge's SDK looks for its health checks one level above its base URL.
 _HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz", "/merge/ready"}
 

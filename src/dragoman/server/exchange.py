@@ -23,6 +23,7 @@ from dragoman.core.requests import Attribution, BaseRequest
 from dragoman.dialects.common.sides import ClientSide
 from dragoman.dialects.common.wire import encode
 from dragoman.gateway.pipeline import Gateway
+from dragoman.jobs.batches import Batches
 from dragoman.resources.shelf import Shelf
 
 R = TypeVar("R", bound=BaseRequest)
@@ -44,6 +45,7 @@ class Services(Struct, frozen=True):
     books: Books
     shelf: Shelf
     max_body: int
+    batches: Batches
 
 
 class Exchange:

@@ -10,7 +10,7 @@ from dragoman.dialects.gemini import answers, embeddings, models
 from dragoman.dialects.gemini.read_request import read_count_request, read_request
 from dragoman.dialects.gemini.write_reply import GeminiWriter, write_count
 from dragoman.jobs.answers import answer_question
-from dragoman.server import gemini_caches, gemini_files
+from dragoman.server import gemini_batches, gemini_caches, gemini_files
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, embed, generate
 from dragoman.server.routes import Api, Route
@@ -77,5 +77,6 @@ API = Api(
         Route("GET", "/models/{model+}", _get_model),
         *gemini_files.ROUTES,
         *gemini_caches.ROUTES,
+        *gemini_batches.ROUTES,
     ),
 )

@@ -20,7 +20,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -225,4 +225,30 @@ copies = Table(
     Column("name", Text),
     Column("expires_at", Double, nullable=False, index=True),
     PrimaryKeyConstraint("resource", "holder"),
+)
+
+batches = _record(
+    "batches",
+    *map(_required, ("project", "key", "format", "model", "display_name", "state")),
+    *(Column(name, Text) for name in ("customer", "input_file", "ending", "error")),
+    *(_required(name, BigInteger) for name in ("priority", "total", "succeeded", "failed")),
+    Column("error_status", BigInteger),
+    _required("tags", JSON),
+    _required("strict", Boolean),
+    _required("deleted", Boolean),
+    _required("updated_at", Double),
+    _required("expires_at", Double),
+    Column("ended_at", Double),
+    Column("kept_until", Double, index=True),
+    Index("batches_by_project", "project", "id"),
+)
+
+# They move to a file when their batch ends.
+batch_results = Table(
+    "batch_results",
+    metadata,
+    _required("batch"),
+    _required("position", BigInteger),
+    _required("result"),
+    PrimaryKeyConstraint("batch", "position"),
 )

@@ -24,6 +24,8 @@ _STATUSES = {
     503: "UNAVAILABLE",
     504: "DEADLINE_EXCEEDED",
 }
+# google.rpc.Code, by HTTP status.
+_CODES = {401: 16, 402: 8, 403: 7, 404: 5, 409: 6, 429: 8, 499: 1, 500: 13, 501: 12, 504: 4}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)s", re.ASCII)
 
 
@@ -67,6 +69,11 @@ def write_error(error: GatewayError) -> ErrorReply:
     if details := _objects(native.get("details")) or _details(error):
         body["details"] = details
     return ErrorReply(code, {"error": body})
+
+
+def write_status(status: int, message: str) -> dict[str, Any]:
+    """The error of an operation or an item. It has no details, as Google's SDK takes those for strings."""
+    return {"code": _CODES.get(status, 3 if status < 500 else 14), "message": message}
 
 
 def _details(error: GatewayError) -> list[dict[str, Any]]:

@@ -20,7 +20,12 @@ def write_model(card: ModelCard) -> Document:
         "inputTokenLimit": profile.context_window,
     }
     if card.embedding:
-        model["supportedGenerationMethods"] = ["embedContent", "batchEmbedContents", "countTokens"]
+        model["supportedGenerationMethods"] = [
+            "embedContent",
+            "batchEmbedContents",
+            "countTokens",
+            "asyncBatchEmbedContent",
+        ]
     else:
         model |= {
             "outputTokenLimit": profile.max_output_tokens,
@@ -29,6 +34,7 @@ def write_model(card: ModelCard) -> Document:
                 "countTokens",
                 "createCachedContent",
                 "generateAnswer",
+                "batchGenerateContent",
             ],
             "temperature": profile.defaults.get("temperature"),
             "maxTemperature": profile.max_temperature if "temperature" in profile.has else None,

@@ -1,0 +1,214 @@
+"""Running batches, whatever their dialect, from creation or a restart to their end."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from dragoman.accounts.books import background
+from dragoman.accounts.directory import check_usable
+from dragoman.accounts.tab import Tab
+from dragoman.catalog.providers import LOCAL
+from dragoman.core.batches import Batch
+from dragoman.core.errors import Fault, GatewayError, internal_error
+from dragoman.dialects.common.batching import BatchFormat, Item
+from dragoman.gateway.pipeline import Gateway
+from dragoman.jobs.batch_store import BatchStore
+from dragoman.jobs.items import run_item
+from dragoman.jobs.runs import Run
+from dragoman.jobs.scheduling import Schedule
+from dragoman.resources.shelf import Shelf
+from dragoman.store.database import StoreError
+
+_CHECK_SECONDS = 0.25
+_POLL_SECONDS = 0.05  # For pauses and limits, which end without a signal.
+_STORE_RETRY_SECONDS = 1
+_GRACE_SECONDS = 1  # For calls in progress, when their batch or the gateway stops.
+_SWEEP_SECONDS = 3600
+# The embedded engine serves calls in order, so a long queue there would hold up live ones.
+_ENGINE_GENERATIONS = 2
+_ENGINE_EMBEDDINGS = 8
+
+
+class Batches:
+    def __init__(self, gateway: Gateway, shelf: Shelf, formats: Iterable[BatchFormat]) -> None:
+        self.store = BatchStore(shelf, gateway.config)
+        self._gateway = gateway
+        self._books = shelf.books
+        self._formats = {format.name: format for format in formats}
+        self._schedule = Schedule(gateway.config.batches)
+        self._runs: dict[str, Run] = {}
+        self._conductors: set[asyncio.Task[Any]] = set()
+        self._changed = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator["Batches"]:
+        for batch in await self.store.unended():
+            self._begin(batch)
+        try:
+            with background(self._keep_starting()), background(self._keep_sweeping()):
+                yield self
+        finally:
+            calls = {task for run in self._runs.values() for task in run.tasks}
+            await _wind_down(self._conductors, 0)
+            await _wind_down(calls, _GRACE_SECONDS)
+
+    async def create(self, tab: Tab, format: BatchFormat, inline: bytes, **fields: Any) -> Batch:
+        """`inline` is JSONL, unless `fields` name an `input_file`."""
+        self._gateway.card_for(fields["model"], tab)
+        batch = await self.store.prepare(tab, inline, format=format.name, **fields)
+
+        async def add() -> None:
+            await self.store.add(batch)
+            self._begin(batch)
+
+        await asyncio.shield(add())  # A client that hangs up must not leave a batch that nothing runs.
+        return batch
+
+    async def update(self, batch: Batch, **changes: Any) -> Batch:
+        async def change() -> Batch:
+            changed = await self.store.change(batch, **changes)
+            if run := self._runs.get(batch.id):
+                run.batch = replace(run.batch, **changes)
+                self._schedule.reorder(batch.project)
+                self._check(run)
+            return changed
+
+        return await asyncio.shield(change())
+
+    async def cancel(self, batch: Batch) -> None:
+        """Waits a moment, so that the next look usually finds the batch cancelled."""
+        if run := self._runs.get(batch.id):
+            await self.update(batch, ending="cancelled")
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(run.ended.wait(), 2 * _GRACE_SECONDS)
+
+    def _begin(self, batch: Batch) -> None:
+        run = self._runs[batch.id] = Run(batch, self._formats[batch.format], self._books.directory)
+        with contextlib.suppress(GatewayError):  # If the model has left the config, each item says so.
+            first = self._gateway.catalog.resolve(batch.model).targets[0]
+            if first.provider.name == LOCAL:
+                run.engine = first.name, _ENGINE_EMBEDDINGS if first.embedding else _ENGINE_GENERATIONS
+        self._check(run)
+        self._schedule.add(run)
+        _spawn(self._conduct(run), self._conductors)
+        self._changed.set()
+
+    def _check(self, run: Run) -> None:
+        if run.batch.ending:
+            run.stop(run.batch.ending, GatewayError(Fault.ABANDONED, "The batch was cancelled"))
+        elif time.time() >= run.batch.expires_at:
+            run.stop("expired", GatewayError(Fault.TIMEOUT, "The batch expired before it was finished"))
+        try:
+            check_usable(run.key)
+        except GatewayError as error:
+            run.stop("failed", GatewayError(error.fault, f"The batch's key stopped working: {error.message}"))
+
+    async def _keep_starting(self) -> None:
+        """One item for each turn of the event loop, so that a live call never queues behind many."""
+        ledger, checked_at = self._books.ledger, 0.0
+        while True:
+            self._changed.clear()
+            try:
+                if self._runs and time.monotonic() - checked_at > _CHECK_SECONDS:
+                    for run in self._runs.values():
+                        self._check(run)
+                    await ledger.flush()  # Nothing more is spent until the results so far are stored.
+                    checked_at = time.monotonic()
+                ledger.check_writable()
+            except StoreError:
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
+                continue
+            if chosen := self._schedule.next_item():
+                self._start(*chosen)
+                await asyncio.sleep(0)
+                continue
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS if self._runs else None):
+                    await self._changed.wait()
+
+    def _start(self, run: Run, item: Item) -> None:
+        def ended(_: object) -> None:
+            self._schedule.count(run, -1)
+            run.end_if_done()
+            self._changed.set()
+
+        self._check(run)
+        if not run.over.is_set():
+            self._schedule.count(run, 1)
+            _spawn(run_item(run, item, self._gateway, self._books.ledger), run.tasks).add_done_callback(ended)
+
+    async def _conduct(self, run: Run) -> None:
+        with background(self._feed(run)):
+            await run.over.wait()
+        await _wind_down(run.tasks, _GRACE_SECONDS)
+        reason = run.reason
+        missed = reason or GatewayError(Fault.INTERNAL, "The result was lost")
+        not_run = partial(_without_result, run, missed)
+        why = {"error": reason.message, "error_status": reason.status} if reason else {}
+        while True:
+            try:
+                self._books.ledger.check_writable()
+                await self._books.ledger.flush()
+                await self.store.conclude(run.batch, run.open_tab(), not_run, state=run.ending, **why)
+                break
+            except StoreError:
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
+        self._schedule.remove(self._runs.pop(run.batch.id))
+        run.ended.set()
+        self._changed.set()
+
+    async def _feed(self, run: Run) -> None:
+        await run.wants_items.wait()
+        start = 0
+        while not run.all_read:
+            try:
+                await self.store.change(run.batch, state="running")
+                async for items in self.store.items_to_run(run.batch, start):
+                    start = items[-1].position + 1
+                    run.todo.extend(items)
+                    items.clear()
+                    run.wants_items.clear()
+                    self._changed.set()
+                    if start < run.batch.total:
+                        await run.wants_items.wait()
+                run.all_read = True
+            except StoreError:
+                await asyncio.sleep(_STORE_RETRY_SECONDS)
+            except GatewayError as error:
+                run.stop("failed", error)
+                return
+        run.end_if_done()
+        self._changed.set()
+
+    async def _keep_sweeping(self) -> None:
+        while True:
+            with contextlib.suppress(StoreError):
+                await self.store.sweep()
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+
+def _without_result(run: Run, reason: GatewayError, item: Item) -> bytes:
+    return run.format.write_result(run.batch, item, reason)
+
+
+def _spawn(work: Coroutine[Any, Any, None], among: set["asyncio.Task[None]"]) -> "asyncio.Task[None]":
+    def ended(task: "asyncio.Task[None]") -> None:
+        among.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            internal_error(error)
+
+    among.add(task := asyncio.create_task(work))
+    task.add_done_callback(ended)
+    return task
+
+
+async def _wind_down(tasks: set["asyncio.Task[None]"], grace: float) -> None:
+    if tasks and (late := (await asyncio.wait(set(tasks), timeout=grace))[1]):
+        for task in late:
+            task.cancel()
+        await asyncio.wait(late)

@@ -1,0 +1,1 @@
+from tests.resources.conftest import client, key  # noqa: F401
