@@ -63,6 +63,16 @@ class Ledger:
             with contextlib.suppress(StoreError):  # The entry waits in memory.
                 self.record(tab)
 
+    def record_with(self, tab: Tab, change: Callable[[Connection], None]) -> "asyncio.Future[None]":
+        """Stores the call and a change to the database: both, or neither."""
+        line = _encode(entry_for(tab)) + b"\n"
+
+        def both(connection: Connection) -> None:
+            _fold(connection, line)
+            change(connection)
+
+        return self.up_to_now(both)
+
     def up_to_now(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
         """Runs a transaction that sees every call recorded so far, and no later one."""
         mark = self._journal.mark()

@@ -123,6 +123,12 @@ class Tab:
         self._holds, cap = hold(hard, price, demand, bound, time.time())
         return cap
 
+    def hold_again(self, amount: int) -> None:
+        """For a call that was admitted before a restart, and so cannot be refused now."""
+        self._holds = [(purse, amount) for purse in self.purses if purse.budget.hard]
+        for purse, _ in self._holds:
+            purse.held += amount
+
     def settle(self, cost: int | None, tokens: int) -> None:
         if self._holds:
             for purse, amount in self._holds:
@@ -143,6 +149,12 @@ class Tab:
         if self._limiter:
             self._limiter.in_flight -= 1
             self._limiter = None
+
+    def leave(self) -> None:
+        """The call goes on in the background: it keeps its holds, but not its place among the key's calls."""
+        holds, self._holds = self._holds, None
+        self.release()
+        self._holds = holds
 
 
 def _forbidden(message: str) -> GatewayError:

@@ -9,11 +9,13 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from dragoman.catalog.config import Config, ConfigError, ModelConfig, RouteConfig, nearest, setting
+from dragoman.catalog.media_prices import find_media_price, with_media_price
 from dragoman.catalog.presets import build_profile, matches, presets
 from dragoman.catalog.price_list import Pricing, find_listing, listed_models
 from dragoman.catalog.prices import FREE
 from dragoman.catalog.providers import LOCAL, Provider, configured_providers
 from dragoman.core.errors import Fault, GatewayError
+from dragoman.core.generated import Medium
 from dragoman.core.models import ModelCard
 from dragoman.core.profiles import Profile
 
@@ -50,6 +52,14 @@ class Target(Struct, frozen=True):
     def embedding(self) -> bool:
         name = self.config.base_model or self.model
         return "embed" in name.lower() if self.config.embedding is None else self.config.embedding
+
+    @property
+    def medium(self) -> Medium | None:
+        """What it generates in the place of text."""
+        if self.config.per_video_second is not None:
+            return "video"
+        by_image = self.config.per_image is not None and self.config.output_per_million is None
+        return "image" if by_image else self.profile.medium
 
 
 class Route(Struct, frozen=True):
@@ -133,6 +143,7 @@ class Catalog:
             for provider in self.providers.values()
             if (f"{provider.name}/{name}" in self._models and provider.name != LOCAL)
             or (matches(name, provider.preset.serves) and find_listing(provider.preset.prices, name))
+            or find_media_price(provider.preset.prices, name)
         ]
 
     def _is_full_name(self, name: str) -> bool:
@@ -174,6 +185,7 @@ class Catalog:
         known_as = config.base_model or model
         provider = provider.speaking(presets().only_dialect(provider.preset_name, known_as) or dialect)
         listing = find_listing(provider.preset.prices, known_as)
+        config = with_media_price(config, provider.preset.prices, known_as)
         layers = presets().layers(provider.dialect, provider.preset_name, known_as)
         # Where one provider serves several makers' models, each verifies only its own signatures.
         issuer = "/".join([provider.name, *[layer["issuer"] for layer in layers if "issuer" in layer][-1:]])
@@ -235,6 +247,7 @@ class Catalog:
             if route.name
             else target.description,
             embedding=target.embedding,
+            medium=target.medium,
             deprecated=target.deprecated,
             profile=target.profile,
             input_per_million=price.per_million("input") if price else None,

@@ -17,6 +17,7 @@ from dragoman.cli.terminal import CommandError
 from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.batches import Batches
+from dragoman.jobs.videos import open_studio
 from dragoman.resources.shelf import open_shelf
 from dragoman.server import running
 from dragoman.server.app import BATCH_FORMATS, App
@@ -52,7 +53,8 @@ async def serving(
         gateway = Gateway(catalog, places.models_dir(), config, shelf)
         stack.push_async_callback(gateway.close)
         batches = await stack.enter_async_context(Batches(gateway, shelf, BATCH_FORMATS).running())
-        app = App(Services(gateway, books, shelf, config.server.max_body_mb << 20, batches))
+        studio = await stack.enter_async_context(open_studio(gateway, shelf))
+        app = App(Services(gateway, books, shelf, studio, config.server.max_body_mb << 20, batches))
         port = await stack.enter_async_context(running.listening(app, host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"

@@ -56,6 +56,11 @@ class Call:
         self.losses = Losses()
         self.reply_losses = Losses()
 
+    def backdate(self, started_at: float) -> None:
+        """For a call that began before a restart."""
+        self._clock -= self.started_at - started_at
+        self.started_at = started_at
+
     def keep_body(self, name: str, data: bytes, anew: bool = False) -> None:
         """Keeps one byte more than is stored, to show that the body was longer."""
         assert self.bodies is not None

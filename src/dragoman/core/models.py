@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dragoman.core.generated import Medium
 from dragoman.core.profiles import Profile
 
 
@@ -12,6 +13,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     version: str  # The name that the provider knows it by.
     description: str | None = None
     embedding: bool = False
+    medium: Medium | None = None
     deprecated: bool = False
     profile: Profile
     input_per_million: float | None = None

@@ -74,6 +74,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # Known to be missing. A feature in neither set is left for the provider to judge, if the client
     # asked for it in the provider's own dialect.
     lacks: frozenset[Feature] = frozenset()
+    medium: Literal["image", "video"] | None = None  # What it generates in the place of text.
     # Whose signatures this model verifies.
     issuer: str = ""
     # Standard field -> this provider's name for it.

@@ -88,6 +88,9 @@ class Gateway:
             return Local(provider, side, self._transport, models_dir)
         return remote_for(provider, side, self._transport)
 
+    def remote_for(self, target: Target) -> Remote:
+        return self._remotes[target.provider.name, target.provider.dialect]
+
     async def close(self) -> None:
         for remote in self._remotes.values():
             await remote.close()
@@ -117,7 +120,7 @@ class Gateway:
                 return outgoing
 
             outgoing = write(plan.request)
-            _enforce_strict(call)
+            enforce_strict(call)
             if screened and not await screened.prompt_passes(plan.request):
                 return screened
             demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
@@ -182,7 +185,7 @@ class Gateway:
             target = meter.target
             plan = await self._planner.plan(request, target, tab, remote)
             outgoing = remote.side.write_count(plan.request, target.model, target.profile, call.losses)
-            _enforce_strict(call)
+            enforce_strict(call)
             meter.copies = plan.copies
             count = await count_tokens(plan, outgoing, target, remote if exact else None, call.losses)
             meter.succeed(None)
@@ -211,7 +214,7 @@ class Gateway:
             if not tab.is_admin:
                 Guard(target, meter.copies).check_options(resolved)
             batches = write_batches(resolved, target, remote, call.losses)
-            _enforce_strict(call)
+            enforce_strict(call)
             size = sum(len(outgoing.encoded()) for _, outgoing in batches)
             meter.reserve(embedding_demand(resolved, size, target.profile))
             reply = await embed_batches(batches, meter, remote, call.losses)
@@ -300,7 +303,7 @@ def _of_vendors(targets: Sequence[Target], request: BaseRequest) -> Sequence[Tar
     return chosen
 
 
-def _enforce_strict(call: Call) -> None:
+def enforce_strict(call: Call) -> None:
     if call.strict and call.losses.dropped:
         first, *others = list(call.losses.dropped)[:20]
         also = f" (nor {', '.join(others)})" if others else ""

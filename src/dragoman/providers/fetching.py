@@ -2,14 +2,15 @@
 
 import asyncio
 import socket
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Any
 
 import aiohttp
+from yarl import URL
 
 from dragoman.catalog.config import MediaConfig
-from dragoman.core.errors import invalid
+from dragoman.core.errors import Fault, GatewayError, bad_upstream, invalid
 
 _MAX_REDIRECTS = 5
 _AT_ONCE = 8
@@ -55,18 +56,38 @@ class Fetcher:
             raise _PrivateAddress
         return socket.socket(family, kind, protocol)
 
+    def _session(self, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=_AT_ONCE, socket_factory=self._socket),
+            timeout=timeout,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "dragoman"},
+        )
+
+    async def stream(self, url: str) -> AsyncIterator[bytes]:
+        """A result that a provider left on another host."""
+        timeout = aiohttp.ClientTimeout(connect=self._config.timeout, sock_read=self._config.timeout)
+        try:
+            async with (
+                self._session(timeout) as session,
+                session.get(URL(url, encoded=True), max_redirects=_MAX_REDIRECTS + 1) as response,
+            ):
+                if response.status != 200:
+                    raise bad_upstream(f"left its result on a server that answered {response.status}")
+                async for piece in response.content.iter_any():
+                    yield piece
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            if isinstance(getattr(error, "os_error", None), _PrivateAddress):
+                problem = "left its result at a private address, which media.allow_networks does not list"
+                raise GatewayError(Fault.BAD_UPSTREAM, problem, code="private_address") from None
+            raise bad_upstream("left its result at an address that cannot be read") from None
+
     async def fetch_all(self, wanted: Sequence[tuple[str, str]]) -> dict[str, tuple[str, bytes]]:
         """From URLs, each with its place in the request, to their stated media types and bytes."""
         paths = dict(reversed(wanted))
         room = [self._config.max_mb << 20]
-        connector = aiohttp.TCPConnector(limit=_AT_ONCE, socket_factory=self._socket)
         timeout = aiohttp.ClientTimeout(total=self._config.timeout, ceil_threshold=float("inf"))
-        async with aiohttp.ClientSession(
-            connector=connector,
-            timeout=timeout,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "dragoman"},
-        ) as session:
+        async with self._session(timeout) as session:
             tasks = [
                 asyncio.create_task(self._fetch(session, url, path, room)) for url, path in paths.items()
             ]

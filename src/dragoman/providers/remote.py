@@ -63,6 +63,15 @@ class Remote:
                 error.retry_after = refusal.retry_after
             raise error from None
 
+    def owns(self, place: str) -> bool:
+        """Whether a path or URL is at the provider's own origin."""
+        try:
+            return (
+                place[:1] == "/" or URL(place, encoded=True).origin() == URL(self._provider.base_url).origin()
+            )
+        except ValueError:
+            return False
+
     @contextlib.asynccontextmanager
     async def open(
         self, method: str, place: str, headers: Mapping[str, str] = {}, data: Any = None
@@ -73,8 +82,7 @@ class Remote:
         """
         provider, config = self._provider, self._provider.config
         url = URL(provider.base_url + place if place[:1] == "/" else place, encoded=True)
-        own = url.absolute and url.origin() == URL(provider.base_url).origin()
-        sent = self.headers(provider.api_key) if own else CIMultiDict()
+        sent = self.headers(provider.api_key) if self.owns(place) else CIMultiDict()
         sent.update(headers)
         timeout = aiohttp.ClientTimeout(connect=config.connect_timeout, sock_read=config.timeout)
         try:

@@ -12,6 +12,7 @@ from dragoman.catalog.config import Config
 from dragoman.resources.caches import Caches, sweep_caches
 from dragoman.resources.copies import Copies, sweep_copies
 from dragoman.resources.files import Files
+from dragoman.resources.operations import Operations, sweep_operations
 from dragoman.resources.reasoning import Recall
 from dragoman.resources.uploads import Uploads
 from dragoman.store.blobs import Blobs
@@ -26,6 +27,7 @@ class Shelf(Struct, frozen=True):
     uploads: Uploads
     caches: Caches
     copies: Copies
+    operations: Operations
     recall: Recall
 
 
@@ -35,7 +37,9 @@ async def open_shelf(folder: Path, books: Books, config: Config) -> AsyncIterato
     files = Files(database, Blobs(folder / "blobs"), config.files)
     async with Recall(database).running() as recall:
         with contextlib.closing(Uploads(files)) as uploads, background(_keep_sweeping(files, uploads)):
-            yield Shelf(books, files, uploads, Caches(files, uploads), Copies(database), recall)
+            yield Shelf(
+                books, files, uploads, Caches(files, uploads), Copies(database), Operations(database), recall
+            )
 
 
 async def _keep_sweeping(files: Files, uploads: Uploads) -> None:
@@ -45,4 +49,5 @@ async def _keep_sweeping(files: Files, uploads: Uploads) -> None:
             await files.sweep()
             await files.database.write(sweep_caches)
             await files.database.write(sweep_copies)
+            await files.database.write(sweep_operations)
         await asyncio.sleep(_SWEEP_SECONDS)

@@ -12,6 +12,7 @@ from dragoman.server import (
     gemini_api,
     gemini_batches,
     gemini_files,
+    gemini_media,
     merge_api,
     openai_api,
     responses_api,
@@ -28,6 +29,7 @@ APIS = (
     anthropic_api.API,
     merge_api.API,
     admin.API,
+    gemini_media.VERTEX_API,
 )
 BATCH_FORMATS = gemini_batches.FORMATS
 # Merge's SDK looks for its health checks one level above its base URL.

@@ -24,6 +24,7 @@ from dragoman.dialects.common.sides import ClientSide
 from dragoman.dialects.common.wire import encode
 from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.batches import Batches
+from dragoman.jobs.studio import Studio
 from dragoman.resources.shelf import Shelf
 
 R = TypeVar("R", bound=BaseRequest)
@@ -44,6 +45,7 @@ class Services(Struct, frozen=True):
     gateway: Gateway
     books: Books
     shelf: Shelf
+    studio: Studio
     max_body: int
     batches: Batches
 
@@ -104,6 +106,10 @@ class Exchange:
             self._recorded = True
             self.tab.release()
             self.books.ledger.record(self.tab)
+
+    def hand_over(self) -> None:
+        """The call may outlive this exchange, and the job that runs it puts it in the ledger."""
+        self._recorded = True
 
     def close_failed_call(self) -> None:
         with contextlib.suppress(GatewayError):  # The entry waits in memory, and no answer rests on it.

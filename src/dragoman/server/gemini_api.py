@@ -10,7 +10,7 @@ from dragoman.dialects.gemini import answers, embeddings, models
 from dragoman.dialects.gemini.read_request import read_count_request, read_request
 from dragoman.dialects.gemini.write_reply import GeminiWriter, write_count
 from dragoman.jobs.answers import answer_question
-from dragoman.server import gemini_batches, gemini_caches, gemini_files
+from dragoman.server import gemini_batches, gemini_caches, gemini_files, gemini_media
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, embed, generate
 from dragoman.server.routes import Api, Route
@@ -73,6 +73,7 @@ API = Api(
         Route("POST", "/models/{model+}:countTokens", _count),
         Route("POST", "/models/{model+}:embedContent", _embed),
         Route("POST", "/models/{model+}:batchEmbedContents", _embed_batch),
+        *gemini_media.ROUTES,
         Route("GET", "/models", _list_models),
         Route("GET", "/models/{model+}", _get_model),
         *gemini_files.ROUTES,

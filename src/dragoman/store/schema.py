@@ -20,7 +20,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -214,6 +214,17 @@ caches = _record(
     _required("updated_at", Double),
     Column("expires_at", Double, nullable=False, index=True),
     Index("caches_by_project", "project", "id"),
+)
+
+operations = _record(
+    "operations",
+    _required("project"),
+    _required("key"),
+    _required("model"),
+    _required("order", JSON),
+    Column("outcome", JSON),
+    Column("expires_at", Double, index=True),
+    Index("operations_by_model", "project", "model", "id"),
 )
 
 # What a provider holds on our behalf: an upload of a blob, or a cache. Without a name, it could not be made.

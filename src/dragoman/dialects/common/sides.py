@@ -12,6 +12,7 @@ from dragoman.core.profiles import Profile
 from dragoman.core.replies import Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
 from dragoman.core.usage import TokenCount
+from dragoman.dialects.common.media_side import MediaSide
 from dragoman.dialects.common.reader import ReadOptions, ReplyReader
 from dragoman.dialects.common.wire import encode
 
@@ -71,3 +72,4 @@ class ProviderSide(Struct, frozen=True, kw_only=True):
     read_count: Callable[[bytes], TokenCount]
     write_embed: Callable[[EmbedRequest, str, Profile, Losses], Outgoing] = _cannot_embed
     read_embeddings: Callable[[bytes], Embeddings] = _cannot_embed
+    media: MediaSide | None = None

@@ -1,7 +1,7 @@
 """Google's Gemini API."""
 
 from dragoman.dialects.common.sides import ClientSide, ProviderSide
-from dragoman.dialects.gemini import embeddings, errors, read_reply, write_request
+from dragoman.dialects.gemini import embeddings, errors, predict, read_reply, write_request
 from dragoman.dialects.gemini.wire import NAME
 
 CLIENT = ClientSide(name=NAME, write_error=errors.write_error)
@@ -16,4 +16,5 @@ PROVIDER = ProviderSide(
     read_count=read_reply.read_count,
     write_embed=embeddings.write_embed,
     read_embeddings=embeddings.read_embeddings,
+    media=predict.SIDE,
 )

@@ -19,7 +19,9 @@ def write_model(card: ModelCard) -> Document:
         "description": card.description,
         "inputTokenLimit": profile.context_window,
     }
-    if card.embedding:
+    if card.medium:
+        model["supportedGenerationMethods"] = ["predict" if card.medium == "image" else "predictLongRunning"]
+    elif card.embedding:
         model["supportedGenerationMethods"] = [
             "embedContent",
             "batchEmbedContents",

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions and embeddings, which most providers speak."""
 
+from dragoman.dialects.common import openai_media
 from dragoman.dialects.common.sides import ClientSide, ProviderSide
 from dragoman.dialects.openai_chat import embeddings, errors, read_reply, write_request
 from dragoman.dialects.openai_chat.wire import NAME
@@ -14,6 +15,7 @@ PROVIDER = ProviderSide(
     read_error=errors.read_error,
     write_count=write_request.write_count,
     read_count=read_reply.read_count,
+    media=openai_media.SIDE,
     write_embed=embeddings.write_embed,
     read_embeddings=embeddings.read_embeddings,
 )

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, which Codex speaks."""
 
+from dragoman.dialects.common import openai_media
 from dragoman.dialects.common.sides import ClientSide, ProviderSide
 from dragoman.dialects.openai_responses import errors, read_reply, write_request
 from dragoman.dialects.openai_responses.wire import NAME
@@ -13,4 +14,5 @@ PROVIDER = ProviderSide(
     read_error=errors.read_error,
     write_count=write_request.write_count,
     read_count=read_reply.read_count,
+    media=openai_media.SIDE,
 )

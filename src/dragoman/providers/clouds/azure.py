@@ -16,7 +16,7 @@ R = TypeVar("R")
 Write = Callable[[R, str, Profile, Losses], Outgoing]
 
 # With an `api-version`, these have the deployment in their path, as the AzureOpenAI SDK builds it.
-_BY_DEPLOYMENT = ("/chat/completions", "/embeddings")
+_BY_DEPLOYMENT = ("/chat/completions", "/embeddings", "/images/generations", "/images/edits")
 
 
 def side_at(provider: Provider, side: ProviderSide) -> ProviderSide:
@@ -40,6 +40,7 @@ def side_at(provider: Provider, side: ProviderSide) -> ProviderSide:
         write_count=moved(side.write_count),
         write_embed=moved(side.write_embed),
         read_error=read_error,
+        media=side.media and replace(side.media, locate=lambda path, model: _path(path, model, version)),
     )
 
 

@@ -51,6 +51,12 @@ def side_at(provider: Provider, side: ProviderSide) -> ProviderSide:
         write_count=partial(_write_count, side, path),
         write_embed=partial(_write_embed, side, path),
         read_embeddings=_read_embeddings,
+        media=side.media
+        and replace(
+            side.media,
+            locate=lambda usual, model: path(model, usual.rpartition(":")[2]),
+            write_poll=lambda handle, _: (":fetchPredictOperation", {"operationName": handle}),
+        ),
     )
 
 

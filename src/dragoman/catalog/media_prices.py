@@ -1,0 +1,37 @@
+"""The listed prices of image and video models."""
+
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dragoman.catalog.config import ModelConfig
+from dragoman.catalog.presets import matches
+
+
+class _Listing(Struct, forbid_unknown_fields=True):
+    list: str
+    models: tuple[str, ...]
+    price: ModelConfig
+
+
+@cache
+def _listings() -> list[_Listing]:
+    text = files(__package__).joinpath("media_prices.toml").read_bytes()
+    return msgspec.toml.decode(text, type=dict[str, list[_Listing]])["prices"]
+
+
+def find_media_price(provider: str, model: str) -> ModelConfig | None:
+    listed = (each for each in _listings() if each.list == provider) if provider else ()
+    return next((each.price for each in listed if matches(model, each.models)), None)
+
+
+def with_media_price(config: ModelConfig, provider: str, model: str) -> ModelConfig:
+    """A configured price replaces the listed one at every resolution."""
+    listed = find_media_price(provider, model)
+    if listed is None or config.per_image is not None or config.per_video_second is not None:
+        return config
+    tiers = listed.tiers | config.tiers
+    return replace(config, per_image=listed.per_image, per_video_second=listed.per_video_second, tiers=tiers)
