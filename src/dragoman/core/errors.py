@@ -8,6 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
+# The code of a request that is well formed, for a resource in a state that does not allow it.
+NOT_READY = "failed_precondition"
+
 
 class Fault(Enum):
     """What went wrong: the usual HTTP status, and a stable code."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
-from dragoman.core.errors import GatewayError, invalid
+from dragoman.core.errors import NOT_READY, Fault, GatewayError, invalid
 from dragoman.core.files import File
 from dragoman.core.losses import unsupported
 from dragoman.core.messages import Media
@@ -58,7 +58,9 @@ async def find_file(shelf: Shelf, project: str, media: Media, target: Target | N
         problem = (
             f"The File {file.name} is not in an ACTIVE state and usage is not allowed. {file.error or ''}"
         )
-        raise invalid(media.path, problem.strip())
+        raise GatewayError(
+            Fault.INVALID, f"{media.path}: {problem.strip()}", field=media.path, code=NOT_READY
+        )
     return file
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
-from dragoman.core.errors import Fault, GatewayError, invalid, malformed
+from dragoman.core.errors import NOT_READY, Fault, GatewayError, malformed
 from dragoman.core.files import File
 from dragoman.server.exchange import Exchange
 
@@ -56,7 +56,7 @@ async def small_part(part: BodyPartReader) -> bytes:
 async def download(exchange: Exchange, file: File) -> web.StreamResponse:
     if file.location or file.state != "active":
         why = "is registered, and its content stays where it is" if file.location else "is not ACTIVE"
-        raise invalid("name", f"the file {why}")
+        raise GatewayError(Fault.INVALID, f"name: the file {why}", field="name", code=NOT_READY)
     filename = quote(file.display_name or file.name or "", "")
     headers = exchange.headers(file.media_type) | {
         # A browser must not run what a client uploaded.

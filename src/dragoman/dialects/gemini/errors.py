@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from dragoman.core.errors import Fault, GatewayError, Quota
+from dragoman.core.errors import NOT_READY, Fault, GatewayError, Quota
 from dragoman.dialects.common.failures import classify, error_object, refused_key
 from dragoman.dialects.common.sides import ErrorReply
 from dragoman.dialects.gemini.wire import NAME
@@ -57,6 +57,8 @@ def write_error(error: GatewayError) -> ErrorReply:
     code = 400 if error.fault is Fault.UNAUTHENTICATED else error.status
     native = error.native.get(NAME, {})
     status = native.get("status") if native.get("code") == code else None
+    if error.code == NOT_READY:
+        status = "FAILED_PRECONDITION"
     body: dict[str, Any] = {
         "code": code,
         "message": error.message,
