@@ -26,6 +26,7 @@ _SPELLING = {
 }
 RESOLUTION = {"image": "sampleImageSize", "video": "resolution"}
 _RATIO = re.compile(r"([1-9]\d?(?:\.\d)?):([1-9]\d?(?:\.\d)?)", re.ASCII)
+_SIZE = re.compile(r"[\d.]{1,5}[pk]", re.ASCII | re.IGNORECASE)
 _BYTES = ("bytesBase64Encoded", "imageBytes", "encodedVideo", "data")
 _LINKS = ("uri", "gcsUri", "fileUri")
 _ROLES: dict[str, Role] = {"image": "image", "referenceImages": "reference", "mask": "mask"}
@@ -98,6 +99,8 @@ def read_predict(body: bytes, model: str, medium: Medium) -> MediaRequest:
         lenient=threshold in ("block_none", "block_only_high") if threshold else None,
         native={"parameters": {"safetySetting": given.safetySetting} if threshold else {}},
     )
+    if request.resolution and not _SIZE.fullmatch(request.resolution):  # It chooses the price.
+        raise invalid(request.path("resolution"), 'expected a size such as "720p" or "2K"')
     request.native["instance"] = {
         name: _read_inputs(value, f"instances[0].{name}", _ROLES.get(name, "other"), request)
         for name, value in instance.items()
@@ -120,6 +123,8 @@ def _read_inputs(value: Any, path: str, role: Role, request: MediaRequest) -> An
     if isinstance(value, list):
         return [_read_inputs(each, f"{path}[{at}]", role, request) for at, each in enumerate(value)]
     if not isinstance(value, dict):
+        if isinstance(value, str) and value.strip().lower().startswith("gs:"):
+            raise invalid(path, "expected an object with the bytes, or with a file's uri")
         if not path.endswith((".referenceId", ".referenceType")):
             request.native_only += (path,)
         return value
