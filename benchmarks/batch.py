@@ -53,7 +53,9 @@ def _contender() -> Contender:
 
 async def _lines(count: int, embed: bool) -> AsyncIterator[bytes]:
     for number in range(count):
-        content = {"parts": [{"text": _TEXT.format(number)}]}
+        content = {
+            "parts": [{"text": f"Review {number}: the parcel came late." if embed else _TEXT.format(number)}]
+        }
         request = {"content": content} if embed else {"contents": [content]}
         yield json.dumps({"key": str(number), "request": request}).encode() + b"\n"
 

@@ -20,6 +20,8 @@ from tests.support.batches import (
 )
 from tests.support.dialects import PROVIDERS, gemini_reply, says
 from tests.support.provider import whole
+from tests.support.shared import needs_shared
+from tests.support.specs import validate
 from tests.support.uploads import upload
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*experimental")
@@ -189,3 +191,12 @@ def test_a_bad_line_fails_alone_with_its_number(gateway, provider, key):
     messages = [each["error"]["message"] for each in found[4:-1]]
     assert [message.split(":")[0] for message in messages] == [f"line {n}" for n in range(6, 13)]
     assert "UTF-8" in messages[1] and "8 MiB" in messages[-1]
+
+
+@needs_shared
+@pytest.mark.parametrize("source", [["a", ""], jsonl("a")], ids=["inline", "file"])
+def test_a_batch_follows_googles_schema(gateway, provider, key, source):
+    operation = ended(gateway, key, start(gateway, key, source))
+    validate("gemini", "Operation", operation)
+    del operation["metadata"]["@type"]
+    validate("gemini", "GenerateContentBatch", operation["metadata"])

@@ -8,6 +8,7 @@ from google import genai
 from PIL import Image
 
 from tests.support.accounts import admin, log_of, new_key, usage_of
+from tests.support.batches import results
 from tests.support.dialects import PROVIDERS, ask, chat_chunk, chat_ending, chat_reply, provider_config, says
 from tests.support.gateway import Gateway, command
 from tests.support.judges import harm_in, moderation, stated, verdict
@@ -268,3 +269,16 @@ def test_a_chat_rater_that_ignores_the_question_passes_nothing(judged, provider,
 def test_an_unknown_rater_stops_start_up(tmp_path):
     (tmp_path / "c.toml").write_text('[safety]\nmodel = "local/chta"')
     assert "safety.model: No model is named" in command(tmp_path, "serve", "--config", "c.toml").stderr
+
+
+def test_items_of_a_batch_are_screened(moderated, provider, rater):
+    provider.answer(says("Hi"))
+    requests = [
+        {"request": {"contents": [{"parts": [{"text": text}]}], "safetySettings": settings()}}
+        for text in (CLEAN, "NASTY")
+    ]
+    body = {"batch": {"inputConfig": {"requests": {"requests": requests}}}}
+    name = moderated.post("/v1beta/models/openai-chat/m:batchGenerateContent", body).json["name"]
+    clean, harmful = (each["response"] for each in results(moderated, None, f"/v1beta/{name}"))
+    assert clean["candidates"][0]["finishReason"] == "STOP" and len(provider.seen) == 1
+    assert harmful["promptFeedback"]["blockReason"] == "SAFETY"
