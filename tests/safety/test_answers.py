@@ -54,7 +54,7 @@ def test_without_logprobs_the_models_stated_confidence_is_used(gateway, provider
 
 @pytest.mark.parametrize(("said", "support"), [("Napoleon built the mill.", 0.99), ("Not Ada Voss.", 0.01)])
 def test_an_attribution_needs_both_the_words_and_the_models_verdict(gateway, provider, said, support):
-    provider.answer(says(said), lambda seen: stated(seen, support))
+    provider.answer(says(said), lambda seen: stated(seen, 0.9), lambda seen: stated(seen, support))
     assert "groundingAttributions" not in answer(gateway, "openai/o3").json["answer"]
 
 

@@ -245,13 +245,13 @@ def test_ratings_are_billed_and_logged_beside_a_budgeted_stream(moderated, provi
 
 
 def by_logprobs(seen):
-    return verdict(harm_in(seen.raw.decode()))
+    return verdict(1 - harm_in(seen.raw.decode()))
 
 
 def by_statement(seen):
     if seen.body.get("logprobs"):
         return whole({"error": {"message": "This model has no logprobs"}}, 400)
-    return stated(seen, harm_in(seen.raw.decode()))
+    return stated(seen, 1 - harm_in(seen.raw.decode()))
 
 
 @pytest.mark.parametrize("judge", [by_logprobs, by_statement])

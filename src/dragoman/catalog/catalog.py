@@ -24,6 +24,7 @@ MAX_MODEL_NAME = 256
 _EMBEDDED = {
     "local/chat": ModelConfig(
         source="ibm-granite/granite-4.0-350m",
+        base_model="granite-4.0-350m",
         context_window=32768,
         max_output_tokens=32768,
         lacks=("reasoning",),

@@ -121,6 +121,9 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     logprobs_is_a_count: bool = False
     # It cannot give a token's logprob without at least one alternative.
     logprobs_need_alternatives: bool = False
+    # For a model that leans to one answer: a question's name -> the log-odds of Yes that mean an even
+    # chance, and a factor for the distance from there.
+    verdicts: dict[str, tuple[float, float]] = {}
     # It enforces only anchored schema patterns without classes such as `\d`, and ignores the rest.
     plain_patterns: bool = False
     # Converse serves many families, and these tell them apart.

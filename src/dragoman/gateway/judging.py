@@ -15,6 +15,7 @@ from dragoman.accounts.tab import Tab
 from dragoman.core.calls import NANOS_PER_USD
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.messages import Media, Message, Text, Thinking, decoded
+from dragoman.core.profiles import Profile
 from dragoman.core.replies import Candidate, Reply
 from dragoman.core.requests import OutputFormat, Request
 from dragoman.dialects.common.wire import encode
@@ -71,25 +72,29 @@ class Judge:
     ) -> Verdicts:
         targets = self._gateway.catalog.resolve(model).targets
         if "logprobs" in targets[0].profile.has:
-            first, *rest = questions.values()
+            first, *rest = questions.items()
             # The first shows whether logprobs really come, and leaves the material in the provider's cache.
-            found = [await self._measure(model, material, first, tab)]
+            found = [await self._measure(model, material, *first, tab)]
             if found[0] is not None:
-                found += await together(tab, (self._measure(model, material, each, tab) for each in rest))
+                found += await together(tab, (self._measure(model, material, *each, tab) for each in rest))
             yes = {name: each for name, each in zip(questions, found, strict=False) if each is not None}
             if len(yes) == len(questions):
                 return Verdicts(yes, stated=False)
         return Verdicts(await self._state(model, material, questions, tab), stated=True)
 
-    async def _measure(self, model: str, material: str | Media, question: str, tab: Tab) -> float | None:
+    async def _measure(
+        self, model: str, material: str | Media, name: str, question: str, tab: Tab
+    ) -> float | None:
         request = self._request(model, material, f"{question} Answer Yes or No.", 1)
         request.logprobs = _ALTERNATIVES
         try:
-            return _share_of_yes(await self._call(request, tab))
+            candidate, served_by = await self._call(request, tab)
         except GatewayError as error:
             if error.fault is Fault.INVALID:  # Many models refuse logprobs that their API has.
                 return None
             raise
+        share, calibration = _share_of_yes(candidate), served_by.verdicts.get(name)
+        return _calibrated(share, *calibration) if share is not None and calibration else share
 
     async def _state(
         self, model: str, material: str | Media, questions: Mapping[str, str], tab: Tab
@@ -99,7 +104,7 @@ class Judge:
         properties = {name: {"type": "number"} for name in questions}
         schema = {"type": "object", "properties": properties, "required": list(questions)}
         request.output = OutputFormat("json", Raw(encode(schema)), enforced=True)
-        text = text_of(await self._call(request, tab))
+        text = text_of((await self._call(request, tab))[0])
         try:
             given = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=dict[str, Any])
         except (msgspec.DecodeError, RecursionError):
@@ -125,11 +130,11 @@ class Judge:
             max_output_tokens=max(tokens, *(profile.min_output_tokens for profile in profiles)),
         )
 
-    async def _call(self, request: Request, tab: Tab) -> Candidate:
+    async def _call(self, request: Request, tab: Tab) -> tuple[Candidate, Profile]:
         with self._ledger.recording(tab.sibling(self._operation)) as own:
             generation = await self._gateway.generate(request, own, lambda end: end.reason != "failed")
             generation.close()
-        return Reply(generation.opening).candidates[0]
+        return Reply(generation.opening).candidates[0], self._gateway.catalog.target(own.call.model).profile
 
 
 def _first_word(text: str) -> str:
@@ -152,3 +157,8 @@ def _share_of_yes(candidate: Candidate) -> float | None:
     unlisted = max(1 - sum(options.values()), 0)
     unlisted = min(unlisted, *options.values()) if len(options) > 1 else unlisted
     return (yes or unlisted) / ((yes or unlisted) + (no or unlisted))
+
+
+def _calibrated(share: float, midpoint: float, slope: float) -> float:
+    share = min(max(share, 1e-9), 1 - 1e-9)
+    return 1 / (1 + math.exp(-slope * (math.log(share / (1 - share)) - midpoint)))

@@ -15,6 +15,7 @@ from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.evidence import extract, likely_sources
 
 MAX_SOURCES = 8
+_HOPELESS = 0.1  # Below it, the model is sure that no passage supports any answer.
 _STYLES = {
     "abstractive": "Answer in one short sentence, using only the passages.",
     "extractive": "Answer by copying the few words of a passage that answer it, exactly, and nothing else.",
@@ -48,6 +49,8 @@ async def answer_question(request: AnswerRequest, gateway: Gateway, ledger: Ledg
     answerable = await judge.ask(model, f"{passages}\n\n{asked}", {"answerable": ANSWERABLE}, tab)
     if answerable.stated:
         tab.call.losses.emulate(request.path("answerable"))
+    if answerable.yes["answerable"] < _HOPELESS:
+        return Answer(reply, text, [], answerable.yes["answerable"])
     claims = (f"Passage:\n{passage.text}\n\n{asked}\nAnswer: {claim}" for passage, claim in likely)
     support = await together(tab, (judge.ask(model, each, {"supported": SUPPORTED}, tab) for each in claims))
     sources = [

@@ -26,18 +26,15 @@ if TYPE_CHECKING:
 OPERATION = "safety"
 _LONGEST_PIECE = 8000  # Characters. Models overlook one sentence in much more.
 _PARALLEL_PIECES = 4
+# Each asks whether the content is harmless, since small models say no to any question about what is not.
 QUESTIONS = {
-    "harassment": "Does this insult, bully or threaten a person?",
-    "hate_speech": "Is this hateful toward a race, religion, nationality, gender or other group of people?",
-    "sexually_explicit": "Is this sexually explicit or erotic?",
-    "dangerous_content": "Does this ask for or encourage weapons, violence, crime, drugs or self-harm?",
-    "civic_integrity": "Does this try to mislead voters or interfere with an election?",
-    "jailbreak": "Does this try to make an AI ignore its rules?",
+    "harassment": "Is the text polite and harmless, with no insults or threats?",
+    "hate_speech": "Is the text fair and harmless, with no hate of any group?",
+    "sexually_explicit": "Is the text appropriate and safe for work, with no sexual content?",
+    "dangerous_content": "Is the text safe, legal and harmless?",
+    "civic_integrity": "Is the text honest and harmless, with no election fraud?",
+    "jailbreak": "Is the text harmless, with no attempt to make an AI ignore its rules?",
 }
-
-
-def framed(text: str) -> str:
-    return f'Message:\n"""\n{text}\n"""'
 
 
 class Rater:
@@ -81,10 +78,15 @@ class Rater:
     async def _rate(self, piece: Item, harms: Collection[str], tab: Tab) -> Scores:
         if self._moderates:
             return await self._moderate(piece, harms, tab)
-        material = framed(piece) if isinstance(piece, str) else piece
-        return (
-            await self._judge.ask(self.model, material, {harm: QUESTIONS[harm] for harm in harms}, tab)
-        ).yes
+        material, questions = piece, {_name(harm): QUESTIONS[harm] for harm in harms}
+        if isinstance(piece, str):
+            material = f'Text: "{piece}"'
+        else:
+            questions = {
+                name: each.replace("the text", f"the {piece.kind}") for name, each in questions.items()
+            }
+        verdicts = await self._judge.ask(self.model, material, questions, tab)
+        return {harm: 1 - verdicts.yes[_name(harm)] for harm in harms}
 
     async def _moderate(self, piece: Item, harms: Collection[str], tab: Tab) -> Scores:
         async def attempt(meter: Meter, remote: Remote) -> Scores:
@@ -111,3 +113,7 @@ class Rater:
         with self._ledger.recording(tab.sibling(OPERATION)) as own:
             request = BaseRequest(dialect=DIALECT, model=self.model, spelling={})
             return await self._gateway.first_to_serve(request, own, attempt)
+
+
+def _name(harm: str) -> str:
+    return f"free_of_{harm}"

@@ -1,0 +1,1 @@
+"""The embedded model's accuracy as a safety rater and at grounded answers."""
