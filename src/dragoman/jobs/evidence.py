@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dragoman.core.answers import Passage
 
 _WORD = re.compile(r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|[^\W\d_]+")
-_SENTENCE = re.compile(r"\S.*?(?:[.!?]+[\"'”’)]*(?=\s|$)|[。！？]|$)", re.MULTILINE)
+_SENTENCE = re.compile(r"\S.*?(?:[.!?][\"'”’)]{0,3}(?=\s|$)|[。！？]|$)", re.MULTILINE)
 _FILLER = frozenset(
     _WORD.findall(
         "a an the and or but if so as of in on at to by for from with about into than then that this these "
