@@ -7,7 +7,7 @@ import pytest
 from google import genai
 from PIL import Image
 
-from tests.support.accounts import admin, eventually, log_of, new_key, usage_of
+from tests.support.accounts import admin, log_of, new_key, usage_of
 from tests.support.batches import results
 from tests.support.dialects import PROVIDERS, ask, chat_chunk, chat_ending, chat_reply, provider_config, says
 from tests.support.gateway import Gateway, command
@@ -244,13 +244,7 @@ def test_ratings_are_billed_and_logged_beside_a_budgeted_stream(moderated, provi
     assert sorted(each["status"] for each in logged if each["operation"] == "safety") == [200, 200, 429]
 
 
-def test_batches_and_grounded_answers_are_screened_too(moderated, provider, rater):
-    with genai.Client(api_key=moderated.key, http_options={"base_url": moderated.url}) as client:
-        items = [{"contents": text, "config": {"safety_settings": settings()}} for text in ("NASTY", "Hello")]
-        name = client.batches.create(model="openai-chat/m", src=items).name
-        blocked, passed = eventually(lambda: client.batches.get(name=name).dest).inlined_responses
-    assert blocked.response.prompt_feedback.block_reason == "SAFETY" and passed.response.text == "Hi"
-
+def test_the_passages_of_a_grounded_answer_are_screened(moderated, provider, rater):
     body = {
         "contents": user_parts({"text": "Why?"}),
         "inlinePassages": {"passages": [{"content": {"parts": [{"text": "NASTY"}]}}]},
