@@ -93,3 +93,14 @@ def test_examples_are_found(language):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert set(re.findall(r"\]\(docs/([\w-]+\.md)", readme)) == {page.name for page in PAGES[1:]}
+
+
+def test_the_tour_of_geminis_objects_runs_on_the_embedded_models(plain_gateway, tmp_path):
+    variables = environment(tmp_path, DRAGOMAN_ADMIN_KEY=plain_gateway.key, DRAGOMAN_URL=plain_gateway.url)
+    command = [sys.executable, ROOT / "examples/gemini_objects.py"]
+
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900)
+
+    assert result.returncode == 0, result.stderr
+    for expected in ("1874", "Embedded 1000 texts in 384 dimensions", "Ada Voss", "Sources: history;"):
+        assert expected in result.stdout
