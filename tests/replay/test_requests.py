@@ -31,7 +31,7 @@ SPECS = {
 }
 # What another dialect cannot express and must not drop, so that the request is refused by name.
 REFUSABLE = re.compile(
-    r"does not support (this tool|this setting|(image|audio) output|content of type"
+    r"does not support (this tool|this setting|blocking thresholds|(image|audio) output|content of type"
     r"|.* by URL|video/\S+ input)"
 )
 # Claude has no logprobs, and takes only images, PDFs and text.
