@@ -69,6 +69,8 @@ def gateway(running_provider, closed_port, tmp_path_factory):
         both = ["openai-chat/first", "gemini/second"]
         seeing = ["openai-chat/blind", "gemini/m"]
         "alias-*" = ["openai-chat/priced"]
+        [routing]
+        cooldown = 0  # So that one test's failures do not steer the next.
         [media]
         fetch = false
 

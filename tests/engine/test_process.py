@@ -17,7 +17,8 @@ from dragoman.providers.engine import Engine
 from tests.engine.support import EMBEDDING_MODEL, MODELS_DIR, Hub, children, embedder, poster
 
 GATEWAY = """
-import asyncio, pathlib, sys
+import asyncio, pathlib, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 from dragoman.providers.engine import Engine
 
 async def main():

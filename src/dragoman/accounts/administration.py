@@ -12,7 +12,18 @@ from msgspec.structs import replace
 
 from dragoman.accounts import forms
 from dragoman.accounts.periods import END_OF_TIME
-from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Project, Record, Scope, digest, new_secret
+from dragoman.accounts.records import (
+    ADMIN,
+    Budget,
+    Customer,
+    Key,
+    Policy,
+    Project,
+    Record,
+    Scope,
+    digest,
+    new_secret,
+)
 from dragoman.accounts.registry import Action, Registry
 from dragoman.accounts.tab import check_label, check_tags
 from dragoman.core.calls import NANOS_PER_USD
@@ -141,17 +152,61 @@ class Administration:
     def _customer_fields(self, form: forms.CustomerChange) -> dict[str, Any]:
         return _own_fields(form) | ({"project": self.project(form.project).id} if form.project else {})
 
-    async def create_budget(self, form: forms.NewBudget) -> Budget:
-        subject = form.subject
-        if (form.scope == "gateway") == bool(subject):
-            raise invalid("subject", "every budget but the gateway's has one")
-        if form.scope == "project":
-            subject = self.project(subject).id
-        elif form.scope == "key" and subject != ADMIN:
-            subject = self.key(subject).id
-        budget = Budget(
-            **_identity("bud"), scope=form.scope, subject=check_label(subject, "subject"), amount=0
+    def _subject(self, scope: Scope, subject: str) -> str:
+        if (scope == "gateway") == bool(subject):
+            raise invalid("subject", "every scope but the gateway has one")
+        if scope == "project":
+            return self.project(subject).id
+        return (
+            self.key(subject).id if scope == "key" and subject != ADMIN else check_label(subject, "subject")
         )
+
+    def policy(self, policy_id: str) -> Policy:
+        policy = self.directory.policies.get(policy_id)
+        return _found(policy if policy and not policy.has_lapsed() else None, "policy")
+
+    async def create_policy(self, form: forms.NewPolicy, draft_until: float | None = None) -> Policy:
+        fields: dict[str, Any] = form.given() | {
+            "subject": self._subject(form.scope, form.subject),
+            "draft_until": draft_until,
+        }
+        return await self._save_policy("create", Policy(**_identity("pol"), **fields), form)
+
+    async def change_policy(self, policy_id: str, form: forms.PolicyChange) -> Policy:
+        """A draft that is changed is a draft no more."""
+        return await self._save_policy(
+            "update", replace(self.policy(policy_id), **form.given(), draft_until=None), form
+        )
+
+    async def delete_policy(self, policy_id: str) -> Policy:
+        policy = self.policy(policy_id)
+        await self._registry.save(Action("policy.delete", policy.id), [], [policy])
+        return policy
+
+    async def _save_policy(self, verb: str, policy: Policy, form: forms.PolicyChange) -> Policy:
+        others = [
+            each
+            for each in self.directory.policies_by_subject.get((policy.scope, policy.subject), ())
+            if each.id != policy.id
+        ]
+        if not policy.draft_until and any(
+            each.name == policy.name and not each.draft_until for each in others
+        ):
+            raise GatewayError(
+                Fault.CONFLICT, "name: another policy of this scope has this name", field="name"
+            )
+        displaced = [
+            replace(each, is_default=False) for each in others if each.is_default and policy.is_default
+        ]
+        lapsed = [each for each in others if each.has_lapsed()]
+        await self._registry.save(
+            Action(f"policy.{verb}", policy.id, form.given()), [*displaced, policy], lapsed
+        )
+        return policy
+
+    async def create_budget(self, form: forms.NewBudget) -> Budget:
+        subject = self._subject(form.scope, form.subject)
+        budget = Budget(**_identity("bud"), scope=form.scope, subject=subject, amount=0)
         return await self._save_budget("create", _changed(budget, form), form)
 
     async def change_budget(self, budget_id: str, form: forms.BudgetChange) -> Budget:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from dragoman.accounts.limits import Limiter
 from dragoman.accounts.purses import Purse
-from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Project, Record, digest
+from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Policy, Project, Record, digest
 from dragoman.core.errors import Fault, GatewayError
 
 _GATEWAY = ("gateway", "")
@@ -19,6 +19,8 @@ class Directory:
         self.projects = {ADMIN: Project(id=ADMIN, created_at=0, name=ADMIN)}
         self.keys: dict[str, Key] = {}
         self.customers: dict[str, Customer] = {}
+        self.policies: dict[str, Policy] = {}
+        self.policies_by_subject: dict[tuple[str, str], list[Policy]] = {}
         self.purses: dict[str, Purse] = {}
         self.limiters: defaultdict[str, Limiter] = defaultdict(Limiter)
         self._by_digest = {self.admin.digest: self.admin}
@@ -36,10 +38,18 @@ class Directory:
                 self._project_ids[record.name] = record.id
         elif isinstance(record, Customer):
             self.customers[record.id] = record
+        elif isinstance(record, Policy):
+            self.remove_policy(record)
+            self.policies[record.id] = record
+            self.policies_by_subject.setdefault((record.scope, record.subject), []).append(record)
         elif isinstance(record, Budget):
             purse = self.purses[record.id]
             purse.refused = purse.refused and record.amount == purse.budget.amount
             purse.budget = record
+
+    def remove_policy(self, policy: Policy) -> None:
+        if earlier := self.policies.pop(policy.id, None):
+            self.policies_by_subject[earlier.scope, earlier.subject].remove(earlier)
 
     def attach(self, purse: Purse) -> None:
         subject = purse.budget.scope, purse.budget.subject

@@ -3,9 +3,10 @@
 import time
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dragoman.accounts.tab import Tab
-from dragoman.core.calls import MAX_BODY_BYTES, Attempt
+from dragoman.core.calls import MAX_BODY_BYTES, Attempt, Decision
 from dragoman.core.usage import Usage
 
 _MAX_PATHS = 200
@@ -52,6 +53,8 @@ class Entry(Summary, gc=False, omit_defaults=True):
     emulated: list[str] = []
     reply_dropped: list[str] = []
     reply_emulated: list[str] = []
+    decision: Decision | None = None
+    cache_hit: bool | None = None
 
 
 def entry_for(tab: Tab) -> Entry:
@@ -79,9 +82,13 @@ def entry_for(tab: Tab) -> Entry:
         call.first_output_ms,
         call.attempts,
         output_cap=call.output_cap,
+        decision=call.decision,
+        cache_hit=call.cache_hit,
     )
     if error := call.error:
         entry.status, entry.error_code, entry.error = error.status, error.code, error.message
+    if (error or len(call.attempts) > 1) and tab.zero_retention:  # A message can quote the prompt.
+        entry.error, entry.attempts = None, [replace(attempt, error=None) for attempt in call.attempts]
     asked, answered = call.losses, call.reply_losses
     if asked.dropped or asked.emulated or answered.dropped or answered.emulated:
         entry.dropped, entry.emulated = _paths(asked.dropped), _paths(asked.emulated)

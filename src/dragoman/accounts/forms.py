@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from dragoman.accounts.periods import Period
 from dragoman.accounts.records import Scope
 from dragoman.accounts.tab import MAX_LABEL
-from dragoman.catalog.config import WebhookUrl
+from dragoman.catalog.config import RouteConfig, WebhookUrl
 
 Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL, pattern=r"^[^\x00-\x1f\x7f]+$")]
 Dollars = Annotated[float, Meta(ge=0, le=10**9)]
@@ -50,6 +50,7 @@ class NewKey(KeyChange, kw_only=True):
 class ProjectChange(Budgeted, kw_only=True):
     name: Label | UnsetType = UNSET
     store_bodies: bool | UnsetType = UNSET
+    zero_retention: bool | UnsetType = UNSET
 
 
 class NewProject(ProjectChange, kw_only=True):
@@ -81,3 +82,18 @@ class NewBudget(BudgetChange, kw_only=True):
     scope: Scope
     subject: Annotated[str, Meta(description="The id of the key, project or customer.")] = ""
     limit_usd: Dollars
+
+
+class PolicyChange(Form, kw_only=True):
+    name: Label | UnsetType = UNSET
+    route: (
+        Annotated[RouteConfig, Meta(description="As a table under [routes] in the config.")] | UnsetType
+    ) = UNSET
+    is_default: bool | UnsetType = UNSET
+
+
+class NewPolicy(PolicyChange, kw_only=True):
+    name: Label
+    route: RouteConfig
+    scope: Scope = "gateway"
+    subject: str = ""

@@ -1,12 +1,14 @@
 """What the admin sets up. Each record is a row of the table of the same name."""
 
 import secrets
+import time
 from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
 
 from dragoman.accounts.periods import Period
+from dragoman.catalog.config import RouteConfig
 
 # The id of the admin's key, and of the project that its calls belong to unless they name another.
 ADMIN = "admin"
@@ -22,6 +24,7 @@ class Record(Struct, frozen=True, kw_only=True):
 class Project(Record, frozen=True, kw_only=True):
     name: str
     store_bodies: bool = False
+    zero_retention: bool = False
     archived_at: float | None = None
 
 
@@ -60,6 +63,20 @@ class Budget(Record, frozen=True, kw_only=True):
     webhook_url: str | None = None
     # Each alert that has been delivered, with the start of the period that it was for.
     alerts_sent: dict[str, int] = {}
+
+
+class Policy(Record, frozen=True, kw_only=True):
+    """A route that was made through the API. Those whom its scope covers can name it."""
+
+    name: str
+    scope: Scope = "gateway"
+    subject: str = ""
+    route: RouteConfig
+    is_default: bool = False
+    draft_until: float | None = None
+
+    def has_lapsed(self) -> bool:
+        return self.draft_until is not None and self.draft_until < time.time()
 
 
 def new_secret() -> str:

@@ -14,7 +14,7 @@ from dragoman.accounts import totals
 from dragoman.accounts.directory import Directory
 from dragoman.accounts.ledger import Ledger
 from dragoman.accounts.purses import Purse
-from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Project, Record
+from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Policy, Project, Record
 from dragoman.store import schema
 from dragoman.store.database import Database
 
@@ -23,6 +23,7 @@ _TABLES: dict[type[Record], Table] = {
     Customer: schema.customers,
     Key: schema.keys,
     Budget: schema.budgets,
+    Policy: schema.policies,
 }
 
 
@@ -53,7 +54,7 @@ class Registry:
             self.directory.attach(purse)
 
     async def save(
-        self, action: Action | None, saved: Sequence[Record], removed: Sequence[Budget] = ()
+        self, action: Action | None, saved: Sequence[Record], removed: Sequence[Budget | Policy] = ()
     ) -> None:
         """Call it with the lock, from a task that a client cannot cancel."""
         directory, now = self.directory, time.time()
@@ -76,8 +77,10 @@ class Registry:
             for purse in opened:
                 directory.detach(purse)
             raise
-        for budget in (*removed, *(purse.budget for purse in opened)):
-            if replaced := directory.purses.pop(budget.id, None):
+        for gone in (*removed, *(purse.budget for purse in opened)):
+            if isinstance(gone, Policy):
+                directory.remove_policy(gone)
+            elif replaced := directory.purses.pop(gone.id, None):
                 directory.detach(replaced)
         for purse, spent in zip(opened, earlier, strict=True):
             purse.spent += spent
@@ -128,13 +131,14 @@ def _spent(connection: Connection, purse: Purse) -> int:
 
 
 def _write(
-    connection: Connection, action: Action | None, saved: Sequence[Record], removed: Sequence[Budget]
+    connection: Connection, action: Action | None, saved: Sequence[Record], removed: Sequence[Budget | Policy]
 ) -> None:
     for record in saved:
-        table, row = _TABLES[type(record)], msgspec.structs.asdict(record)
+        table, row = _TABLES[type(record)], msgspec.to_builtins(record)
         if not connection.execute(update(table).where(table.c.id == record.id).values(row)).rowcount:
             connection.execute(insert(table).values(row))
-    for budget in removed:
-        connection.execute(delete(schema.budgets).where(schema.budgets.c.id == budget.id))
+    for gone in removed:
+        table = _TABLES[type(gone)]
+        connection.execute(delete(table).where(table.c.id == gone.id))
     if action:
         connection.execute(insert(schema.audit).values(at=time.time(), **msgspec.to_builtins(action)))

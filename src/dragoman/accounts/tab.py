@@ -1,12 +1,13 @@
 """One call's account: who is calling, what they may do, and what is held for them meanwhile."""
 
 import time
+from copy import copy
 from fnmatch import fnmatchcase
 
 from dragoman.accounts.directory import Directory, check_usable
 from dragoman.accounts.limits import Limiter
 from dragoman.accounts.purses import ASSUMED_OUTPUT_LIMIT, Demand, Holds, Purse, hold
-from dragoman.accounts.records import ADMIN, Key
+from dragoman.accounts.records import ADMIN, Key, Policy
 from dragoman.catalog.prices import Price
 from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, invalid
@@ -62,7 +63,53 @@ class Tab:
 
     @property
     def stores_bodies(self) -> bool:
-        return self._directory.projects[self.project].store_bodies
+        project = self._directory.projects[self.project]
+        return project.store_bodies and not project.zero_retention
+
+    @property
+    def zero_retention(self) -> bool:
+        return self._directory.projects[self.project].zero_retention
+
+    @property
+    def policies(self) -> list[Policy]:
+        """Those that cover this call, the nearest scope first."""
+        if not self._directory.policies:
+            return []
+        find = self._directory.policies_by_subject.get
+        subjects = (
+            ("key", self.key.id),
+            ("customer", self.customer or ""),
+            ("project", self.project),
+            ("gateway", ""),
+        )
+        return [policy for subject in subjects for policy in find(subject, ())]
+
+    def twin(self) -> "Tab":
+        """For an attempt that runs beside another of the same call. `absorb` it when either has ended."""
+        other = self.sibling(self.call.operation)
+        other.call = copy(self.call)
+        other.call.usage = other.call.cost = None
+        return other
+
+    def absorb(self, twin: "Tab", won: bool) -> None:
+        call, other = self.call, twin.call
+        if other.usage:
+            call.usage = call.usage + other.usage if call.usage else other.usage
+        if other.cost is not None:
+            call.cost = (call.cost or 0) + other.cost
+        call.estimated, call.unpriced = call.estimated or other.estimated, call.unpriced or other.unpriced
+        if won:
+            self._holds = twin._holds
+            for name in (
+                "model",
+                "provider",
+                "losses",
+                "reply_losses",
+                "output_cap",
+                "first_output_ms",
+                "error",
+            ):
+                setattr(call, name, getattr(other, name))
 
     def may_use(self, model: str) -> bool:
         allowed = self.key.models

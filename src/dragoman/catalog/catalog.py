@@ -4,11 +4,21 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from dragoman.catalog.config import Config, ConfigError, ModelConfig, RouteConfig, nearest, setting
+from dragoman.catalog.config import (
+    Choice,
+    Config,
+    ConfigError,
+    ModelConfig,
+    RouteConfig,
+    Rule,
+    nearest,
+    setting,
+)
 from dragoman.catalog.media_prices import find_media_price, with_media_price
 from dragoman.catalog.presets import build_profile, matches, presets
 from dragoman.catalog.price_list import Pricing, find_listing, listed_models
@@ -33,10 +43,11 @@ _EMBEDDED = {
         source="sentence-transformers/all-MiniLM-L6-v2", embedding=True, context_window=512
     ),
 }
-_DEFAULT_ROUTES = {name: RouteConfig(("local/chat",)) for name in ("default", "aqa")}
+_ONE_MODEL = RouteConfig(models=("",))
+_DEFAULT_ROUTES = {name: RouteConfig(models=("local/chat",)) for name in ("default", "aqa")}
 
 
-class Target(Struct, frozen=True):
+class Target(Struct, frozen=True, dict=True):
     """One model at one provider."""
 
     name: str
@@ -48,6 +59,10 @@ class Target(Struct, frozen=True):
     title: str
     description: str | None
     deprecated: bool
+
+    @cached_property
+    def with_each_key(self) -> "list[Target]":
+        return [replace(self, provider=provider) for provider in self.provider.with_each_key()]
 
     @property
     def embedding(self) -> bool:
@@ -64,8 +79,18 @@ class Target(Struct, frozen=True):
 
 
 class Route(Struct, frozen=True):
+    """A route of the config, a policy, or one model."""
+
     name: str | None  # None when the request named a model.
     targets: tuple[Target, ...]
+    config: RouteConfig = _ONE_MODEL
+    id: str | None = None
+    weights: tuple[float, ...] = ()
+    rules: "tuple[tuple[Rule, Route], ...]" = ()
+
+
+def _choice_of(rule: Rule) -> dict[str, Any]:
+    return {name: getattr(rule, name) for name in Choice.__struct_fields__}
 
 
 class Catalog:
@@ -73,8 +98,8 @@ class Catalog:
         self.providers = configured_providers(config, environment)
         self.warnings: list[str] = []
         self._models = _EMBEDDED | {name: self._checked(name, model) for name, model in config.models.items()}
-        declared = _DEFAULT_ROUTES | config.routes
-        self._routes = {name: self._members(name, declared, ()) for name in declared}
+        self.routes = _DEFAULT_ROUTES | config.routes
+        self._routes = {name: self.check(name, route, self.warnings) for name, route in self.routes.items()}
         self.target = lru_cache(maxsize=4096)(self._target)
         self.resolve = lru_cache(maxsize=4096)(self._resolve)
         if config.safety.model is not None:
@@ -110,30 +135,54 @@ class Catalog:
         if provider not in known:
             raise ConfigError(f"{path}: unknown provider {provider!r}; {nearest(provider, known)}")
 
-    def _members(self, name: str, routes: Mapping[str, RouteConfig], within: tuple[str, ...]) -> list[str]:
-        """A route's models as `provider/model`, with any route among them spelled out."""
+    def check(self, name: str, route: RouteConfig, warnings: list[str]) -> list[str]:
+        """Raises unless every model that a route names exists. Returns those outside its rules."""
+        for rule in route.rules:
+            self._members(name, rule, (), warnings)
+        return list(self._members(name, route, (), warnings))
+
+    def _members(
+        self, name: str, choice: Choice, within: tuple[str, ...], warnings: list[str]
+    ) -> dict[str, float]:
+        """The models as `provider/model`, with any route among them spelled out, and their weights."""
         path = setting("routes", name)
-        members: list[str] = []
-        for member in routes[name].models:
+        members: dict[str, float] = {}
+        for member, weight in zip(choice.models, choice.weights or [1.0] * len(choice.models), strict=True):
             provider = member.partition("/")[0]
-            if member in routes and member != name:
+            if member in self.routes and member != name:
                 if member in within:
                     raise ConfigError(f"{path}: leads back to itself through {member!r}")
-                members += self._members(member, routes, (*within, name))
-            elif len(found := self._providers_of(member)) == 1:
-                members += found
-            elif "/" in member and provider not in self.providers:
+                found = list(self._members(member, self.routes[member], (*within, name), warnings))
+            elif len(found := self._providers_of(member)) != 1:
+                if "/" not in member or provider in self.providers:
+                    raise ConfigError(
+                        f'{path}: no single model is named {member!r}; write it as "provider/model"'
+                    )
                 self._check_provider(provider, path)
-                self.warnings.append(
-                    f"{path}: skipping {member}, as the provider {provider} is not switched on"
-                )
-            else:
-                raise ConfigError(
-                    f'{path}: no single model is named {member!r}; write it as "provider/model"'
-                )
+                warnings.append(f"{path}: skipping {member}, as the provider {provider} is not switched on")
+                continue
+            for at, model in enumerate(found):  # An inner route's later models are only its fallbacks.
+                members[model] = members.get(model, 0) + (0 if at else weight)
         if not members:
             raise ConfigError(f"{path}: none of its providers is switched on; set their keys")
-        return list(dict.fromkeys(members))
+        return members
+
+    def compile(
+        self, name: str, route: RouteConfig, dialect: str | None, route_id: str | None = None
+    ) -> Route:
+        [first, *others] = route.models
+        if not others and first in self.routes and first != name:  # Another name for that route.
+            inner = self.routes[first]
+            own = {key: value for key, value in asdict(route).items() if value != getattr(_ONE_MODEL, key)}
+            route = replace(inner, **{**own, "models": inner.models})
+            return replace(self.compile(first, route, dialect), name=name, id=route_id or name)
+        members = self._members(name, route, (), [])
+        rules = tuple(
+            (rule, self.compile(name, replace(route, rules=(), **_choice_of(rule)), dialect, route_id))
+            for rule in route.rules
+        )
+        targets = tuple(self.target(member, dialect) for member in members)
+        return Route(name, targets, route, route_id or name, tuple(members.values()), rules)
 
     def _providers_of(self, name: str) -> list[str]:
         """The full names that a name could stand for."""
@@ -160,7 +209,7 @@ class Catalog:
             patterns = [pattern for pattern in self._routes if fnmatchcase(name, pattern)]
             route = max(patterns, key=len, default=None)
         if route is not None:
-            return Route(route, tuple(self.target(member, dialect) for member in self._routes[route]))
+            return self.compile(route, self.routes[route], dialect)
         found = self._providers_of(name)
         if len(found) != 1:
             raise GatewayError(Fault.UNKNOWN_MODEL, self._unknown(name, found), field="model")
@@ -234,9 +283,9 @@ class Catalog:
         names.update(name for name in self._routes if not set(name) & set("*?["))
         return [self.card(name) for name in sorted(names)]
 
-    def card(self, name: str) -> ModelCard:
+    def card(self, name: str, route: Route | None = None) -> ModelCard:
         """A route is described by its first model."""
-        route = self.resolve(name)
+        route = route or self.resolve(name)
         target = route.targets[0]
         price = target.pricing.at()
         return ModelCard(
@@ -244,12 +293,14 @@ class Catalog:
             provider=target.provider.name,
             display_name=name if route.name else target.title,
             version=target.model,
-            description=f"Route to {', '.join(self._routes[route.name])}"
+            description=route.config.description
+            or f"Route to {', '.join(each.name for each in route.targets)}"
             if route.name
             else target.description,
             embedding=target.embedding,
             medium=target.medium,
             deprecated=target.deprecated,
+            zero_retention=all(each.provider.zero_retention for each in route.targets),
             profile=target.profile,
             input_per_million=price.per_million("input") if price else None,
             output_per_million=price.per_million("output") if price else None,

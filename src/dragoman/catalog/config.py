@@ -77,6 +77,8 @@ class ProviderConfig(Struct, frozen=True):
     also_speaks: tuple[str, ...] | None = None
     base_url: str | None = None
     api_key: str | None = None
+    api_keys: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    zero_retention: bool = False
     headers: dict[str, str] = {}
     region: str | None = None
     aws_profile: str | None = None
@@ -84,6 +86,7 @@ class ProviderConfig(Struct, frozen=True):
     location: str | None = None
     api_version: str | None = None
     connect_timeout: Seconds = 5
+    first_byte_timeout: Seconds | None = None
     timeout: Seconds = 600
     has: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
@@ -123,9 +126,62 @@ class ModelConfig(RatesConfig, frozen=True):
     base_model: str | None = None
 
 
-class RouteConfig(Struct, frozen=True):
-    models: Annotated[tuple[str, ...], Meta(min_length=1)]
-    strategy: Literal["priority"] = "priority"
+Strategy = Literal["priority", "weighted", "lowest_cost", "least_latency", "intelligent", "tags"]
+Axis = Literal["cost", "performance", "capability"]
+Operator = Literal[
+    "eq", "ne", "gt", "gte", "lt", "lte", "in", "not_in", "contains", "starts_with", "ends_with", "exists"
+]
+Scalar = str | float | bool
+
+
+class Condition(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    tag: str
+    op: Operator = "eq"
+    value: Scalar | tuple[Scalar, ...] = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, tuple) != (self.op in ("in", "not_in")):
+            raise ValueError("`in` and `not_in` take a list, and the other operators one value")
+        if self.op in ("gt", "gte", "lt", "lte") and type(self.value) not in (int, float):
+            raise ValueError(f"`{self.op}` takes a number")
+
+
+class Choice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Some models, and how to choose among them."""
+
+    models: Annotated[tuple[str, ...], Meta(min_length=1, max_length=200)]
+    strategy: Strategy = "priority"
+    weights: tuple[Annotated[float, Meta(ge=0, le=1e9)], ...] = ()
+    axis: Axis = "cost"
+
+    def __post_init__(self) -> None:
+        if self.weights and (
+            self.strategy != "weighted" or len(self.weights) != len(self.models) or not any(self.weights)
+        ):
+            raise ValueError("weights go with the weighted strategy, one for each model, and not all zero")
+
+
+class Rule(Choice, frozen=True, kw_only=True):
+    tags: dict[str, Scalar] = {}
+    all: tuple[Condition, ...] = ()
+    any: tuple[Condition, ...] = ()
+
+
+class RouteConfig(Choice, frozen=True, kw_only=True):
+    description: str | None = None
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=200)] = ()
+    max_attempts: Positive | None = None
+    deadline: Seconds | None = None
+    hedge_after: Seconds | None = None
+    cache_seconds: Annotated[float, Meta(ge=0, le=10**7)] = 0
+
+
+class RoutingConfig(Struct, frozen=True):
+    max_attempts: Positive = 6
+    deadline: Seconds = 1800
+    cooldown: Annotated[float, Meta(ge=0, le=3600)] = 2
+    rescue: bool = True
+    cache_mb: Positive = 64
 
 
 class Config(Struct, frozen=True):
@@ -134,11 +190,15 @@ class Config(Struct, frozen=True):
     models: dict[str, ModelConfig] = {}
     routes: dict[str, RouteConfig] = {}
     log: LogConfig = LogConfig()
+    routing: RoutingConfig = RoutingConfig()
     alerts: AlertsConfig = AlertsConfig()
     media: MediaConfig = MediaConfig()
     files: FilesConfig = FilesConfig()
     safety: SafetyConfig = SafetyConfig()
     batches: BatchesConfig = BatchesConfig()
+
+
+_CHOICES: dict[str, Any] = {"strategy": Strategy, "axis": Axis, "op": Operator}
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -159,18 +219,15 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
         raise ConfigError(f"is not valid TOML: {error}") from None
     _check_names(document, Config.__struct_fields__, "")
     routes = {name: _as_route(route) for name, route in _table(document.get("routes", {}), "routes").items()}
-    return Config(
-        _convert(document.get("server", {}), ServerConfig, "server"),
-        _convert_each(document.get("providers", {}), ProviderConfig, "providers"),
-        _convert_each(document.get("models", {}), ModelConfig, "models"),
-        _convert_each(routes, RouteConfig, "routes"),
-        _convert(document.get("log", {}), LogConfig, "log"),
-        _convert(document.get("alerts", {}), AlertsConfig, "alerts"),
-        _convert(document.get("media", {}), MediaConfig, "media"),
-        _convert(document.get("files", {}), FilesConfig, "files"),
-        _convert(document.get("safety", {}), SafetyConfig, "safety"),
-        _convert(document.get("batches", {}), BatchesConfig, "batches"),
-    )
+    named = {"providers": ProviderConfig, "models": ModelConfig, "routes": RouteConfig}
+    sections: dict[str, Any] = {
+        field.name: _convert_each(table, named[field.name], field.name)
+        if field.name in named
+        else _convert(table, field.type, field.name)
+        for field in msgspec.structs.fields(Config)
+        if (table := (document | {"routes": routes}).get(field.name)) is not None
+    }
+    return Config(**sections)
 
 
 def setting(parent: str, name: str) -> str:
@@ -185,7 +242,14 @@ def nearest(name: str, known: Collection[str]) -> str:
 
 
 def _as_route(route: Any) -> Any:
-    return route if isinstance(route, dict) else {"models": [route] if isinstance(route, str) else route}
+    if not isinstance(route, dict):
+        return {"models": [route] if isinstance(route, str) else route}
+    words = {
+        name: re.sub("[ -]", "_", word.lower())
+        for name in ("strategy", "axis")
+        if isinstance(word := route.get(name), str)
+    }
+    return route | words
 
 
 def _expand(value: Any, path: str, environment: Mapping[str, str]) -> Any:
@@ -221,12 +285,16 @@ def _convert(table: Any, kind: type[T], path: str) -> T:
     _check_names(_table(table, path), kind.__struct_fields__, path)
     if "long_context" in table:
         _convert(table["long_context"], LongContextConfig, f"{path}.long_context")
+    for at, rule in enumerate(table["rules"] if isinstance(table.get("rules"), list) else ()):
+        _convert(rule, Rule, f"{path}.rules[{at}]")
     _convert_each(table.get("tiers", {}), RatesConfig, f"{path}.tiers")
     try:
         converted = msgspec.convert(table, kind, strict=False)
     except msgspec.ValidationError as error:
         problem, _, field = str(error).partition(" - at `$")
         problem = problem.replace(" | null", "")
+        if choices := _CHOICES.get(field.rstrip("`").rpartition(".")[2]):
+            problem = f"expected one of {', '.join(get_args(choices))}"
         raise ConfigError(f"{path}{field.rstrip('`')}: {problem[0].lower()}{problem[1:]}") from None
     for field in ("has", "lacks"):
         for feature in getattr(converted, field, ()):

@@ -24,6 +24,15 @@ class Provider(Struct, frozen=True):
     base_url: str
     api_key: str | None
     config: ProviderConfig
+    credential: int = 0  # Which of its keys `api_key` is.
+
+    @property
+    def zero_retention(self) -> bool:
+        return self.config.zero_retention or self.name == LOCAL
+
+    def with_each_key(self) -> "list[Provider]":
+        keys = enumerate(self.config.api_keys)
+        return [replace(self, api_key=key, credential=at) for at, key in keys] or [self]
 
     @property
     def dialect(self) -> str:
@@ -73,7 +82,13 @@ def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str])
     base_url = (config.base_url or preset.base_url).rstrip("/")
     # A key from the environment goes to another address only if the config says so.
     inherits_key = base_url == preset.base_url or name == preset_name
-    api_key = config.api_key or (_key_from(preset, environment) if inherits_key else None)
+    if config.api_key and config.api_keys:
+        raise ConfigError(f"{path}.api_keys: set either api_key or api_keys")
+    api_key = (
+        config.api_key
+        or next(iter(config.api_keys), None)
+        or (_key_from(preset, environment) if inherits_key else None)
+    )
     config = locate(preset.cloud, config, bool(api_key), environment, path)
     base_url = (config.base_url or base_url).rstrip("/")
     if name != LOCAL:
@@ -82,6 +97,7 @@ def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str])
         raise ConfigError(f"{path}.api_key: set it, or the environment variable {preset.key_variables[0]}")
     for field, text in (
         ("api_key", api_key or ""),
+        ("api_keys", "".join(config.api_keys)),
         ("headers", "".join([*config.headers, *config.headers.values()])),
     ):
         if not _PRINTABLE.fullmatch(text):

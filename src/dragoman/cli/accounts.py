@@ -34,7 +34,7 @@ _PROJECT_COLUMNS: output.Columns = {
     "name": itemgetter("name"),
     "status": lambda project: "archived" if project["archived_at"] else "active",
     "budget": output.budgets,
-    "bodies": lambda project: "stored" if project["store_bodies"] else "",
+    "bodies": lambda project: "never" if project["zero_retention"] else "stored" * project["store_bodies"],
 }
 _BUDGET_COLUMNS: output.Columns = {
     "id": itemgetter("id"),
@@ -147,6 +147,9 @@ def revoke_key(id: str, *, common: Common = DEFAULTS) -> None:
 
 
 StoreBodies = Annotated[bool | None, Parameter(help="Keep requests and replies in the log.")]
+ZeroRetention = Annotated[
+    bool | None, Parameter(help="Store no content, and reach only providers that are marked zero_retention.")
+]
 
 
 @projects.default
@@ -161,12 +164,20 @@ def create_project(
     name: str,
     *,
     store_bodies: StoreBodies = None,
+    zero_retention: ZeroRetention = None,
     options: BudgetOptions = _NO_BUDGET,
     common: Common = DEFAULTS,
 ) -> None:
     """Make a project."""
     _change(
-        common, _PROJECT_COLUMNS, "POST", "projects", name=name, store_bodies=store_bodies, **options.fields()
+        common,
+        _PROJECT_COLUMNS,
+        "POST",
+        "projects",
+        name=name,
+        store_bodies=store_bodies,
+        zero_retention=zero_retention,
+        **options.fields(),
     )
 
 
@@ -176,11 +187,17 @@ def update_project(
     *,
     name: str | None = None,
     store_bodies: StoreBodies = None,
+    zero_retention: ZeroRetention = None,
     options: BudgetOptions = _NO_BUDGET,
     common: Common = DEFAULTS,
 ) -> None:
     """Change a project, given its id or name."""
-    fields = {"name": name, "store_bodies": store_bodies, **options.fields()}
+    fields = {
+        "name": name,
+        "store_bodies": store_bodies,
+        "zero_retention": zero_retention,
+        **options.fields(),
+    }
     _change(common, _PROJECT_COLUMNS, "PATCH", "projects", project, **fields)
 
 

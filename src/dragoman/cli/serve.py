@@ -7,7 +7,7 @@ import shlex
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from dragoman.accounts.books import open_books
+from dragoman.accounts.books import background, open_books
 from dragoman.accounts.records import new_secret
 from dragoman.catalog.catalog import Catalog
 from dragoman.catalog.config import Config
@@ -22,6 +22,7 @@ from dragoman.resources.shelf import open_shelf
 from dragoman.server import running
 from dragoman.server.app import BATCH_FORMATS, App
 from dragoman.server.exchange import Services
+from dragoman.server.reloading import Reloader
 
 _FOLDER_WAIT_SECONDS = 6  # Long enough for a gateway that is stopping to drain.
 
@@ -32,7 +33,7 @@ def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path 
     folder = places.data_dir(chosen_dir)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        running.run(_serve(config, catalog, host, port, folder))
+        running.run(_serve(config, catalog, host, port, folder, config_path))
     except GatewayError as error:
         raise CommandError(error.message) from None
     except OSError as error:
@@ -44,9 +45,16 @@ def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path 
 
 @contextlib.asynccontextmanager
 async def serving(
-    config: Config, catalog: Catalog, host: str, port: int, folder: Path, admin_key: str, wait: float
+    config: Config,
+    catalog: Catalog,
+    host: str,
+    port: int,
+    folder: Path,
+    admin_key: str,
+    wait: float,
+    source: Path | None = None,
 ) -> AsyncIterator[str]:
-    """Yields the gateway's URL."""
+    """Yields the gateway's URL. Changes to the config file at `source` are taken up."""
     async with contextlib.AsyncExitStack() as stack:
         books = await stack.enter_async_context(open_books(folder, admin_key, config, wait))
         shelf = await stack.enter_async_context(open_shelf(folder, books, config))
@@ -54,17 +62,25 @@ async def serving(
         stack.push_async_callback(gateway.close)
         batches = await stack.enter_async_context(Batches(gateway, shelf, BATCH_FORMATS).running())
         studio = await stack.enter_async_context(open_studio(gateway, shelf))
-        app = App(Services(gateway, books, shelf, studio, config.server.max_body_mb << 20, batches))
+        reloader = Reloader(gateway, source)
+        if source:
+            running.on_hangup(reloader.reload_and_report)
+            stack.enter_context(background(reloader.watch()))
+        app = App(Services(gateway, books, shelf, studio, batches, reloader))
         port = await stack.enter_async_context(running.listening(app, host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
 
 
-async def _serve(config: Config, catalog: Catalog, host: str, port: int, folder: Path) -> None:
+async def _serve(
+    config: Config, catalog: Catalog, host: str, port: int, folder: Path, source: Path | None
+) -> None:
     stopped = running.stop_signal()
     known_key = places.existing_admin_key(folder)
     admin_key = known_key or new_secret()
-    async with serving(config, catalog, host, port, folder, admin_key, _FOLDER_WAIT_SECONDS) as origin:
+    async with serving(
+        config, catalog, host, port, folder, admin_key, _FOLDER_WAIT_SECONDS, source
+    ) as origin:
         if known_key is None:  # Only now, so that a start that fails does not use up the one showing.
             places.save_admin_key(folder, admin_key)
         places.address_file(folder).write_text(origin)

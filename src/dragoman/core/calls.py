@@ -24,6 +24,21 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     duration_ms: float = 0.0
     status: int = 200
     error: str | None = None
+    reason: str | None = None  # Why this model was chosen, where there was a choice.
+    credential: int = 0
+
+
+class Decision(Struct, gc=False, omit_defaults=True):
+    """How a route or policy ordered its models."""
+
+    policy_id: str
+    strategy: str
+    lookup_ms: float = 0.0
+    decision_ms: float = 0.0
+    complexity: float | None = None
+    adjusted: float | None = None
+    tier: int | None = None
+    tiers: int | None = None
 
 
 class Call:
@@ -32,6 +47,8 @@ class Call:
     operation = ""  # Empty unless it is a model call.
     requested_model = ""
     route: str | None = None
+    decision: Decision | None = None
+    cache_hit: bool | None = None  # None unless its route has a response cache.
     model = ""  # `provider/model`, of the latest attempt
     provider = ""
     strict = False

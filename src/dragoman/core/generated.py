@@ -80,6 +80,7 @@ class Order(Struct, frozen=True, kw_only=True):
     call: str
     dialect: str
     target: str
+    credential: int = 0
     route: str | None
     customer: str | None
     tags: dict[str, str]

@@ -15,6 +15,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     embedding: bool = False
     medium: Medium | None = None
     deprecated: bool = False
+    zero_retention: bool = False
     profile: Profile
     input_per_million: float | None = None
     output_per_million: float | None = None

@@ -1,6 +1,6 @@
 """What a client asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, get_args
 
 from msgspec import Raw, Struct
@@ -94,6 +94,8 @@ class Attribution(Struct, gc=False):
     project: str | None = None
     customer: str | None = None
     tags: tuple[tuple[str, str], ...] = ()
+    models: tuple[str, ...] = ()  # An order of the request's own, in place of a policy.
+    session: str | None = None
 
 
 class BaseRequest(Struct, kw_only=True, gc=False):
@@ -139,6 +141,9 @@ class Request(BaseRequest, kw_only=True):
     logprobs: int | None = None  # How many alternatives to list; 0 for the chosen tokens alone.
     service_tier: str | None = None
     cached: CacheUse | None = None
+    size: int = 0  # Of the client's body.
+    fingerprint: Callable[[], bytes] | None = None  # The same for requests that may share an answer.
+    restartable: bool = False  # The client's stream can discard what it has been sent.
     safety: Thresholds | None = None  # Only those that block.
     stream: bool = False
     # The client wants the optional part of a reply: stream usage, or routing metadata.

@@ -17,6 +17,15 @@ def another_model_might_serve(error: GatewayError) -> bool:
     return not error.final and error.fault not in _CLIENTS_OWN
 
 
+def is_providers_fault(error: GatewayError) -> bool:
+    return bool(error.provider) and another_model_might_serve(error)
+
+
+def is_lost_copy(error: GatewayError) -> bool:
+    """A provider can lose a file or cache before its time. That says nothing about the credential."""
+    return error.status in (403, 404) or (error.status == 400 and "expired" in error.message)
+
+
 def attribute(error: GatewayError, target: Target) -> GatewayError:
     """Names the model, and takes the provider's secrets out."""
     if error.final:
@@ -31,7 +40,7 @@ def attribute(error: GatewayError, target: Target) -> GatewayError:
         if not error.native:
             joint = " " if error.message[:1].islower() else ": "
             error.message = f"{target.name}{joint}{error.message}"
-        redact(error, (provider.api_key, *provider.config.headers.values()))
+        redact(error, (provider.api_key, *provider.config.api_keys, *provider.config.headers.values()))
     return error
 
 

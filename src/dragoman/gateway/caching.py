@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dragoman.accounts.purses import Demand
 from dragoman.accounts.tab import Tab
-from dragoman.catalog.catalog import Catalog, Target
+from dragoman.catalog.catalog import Target
 from dragoman.core.errors import GatewayError, invalid
 from dragoman.core.files import Cache
 from dragoman.core.messages import Extras, Message, Text, Thinking, ToolCall, ToolResult, media_in
@@ -26,6 +26,7 @@ from dragoman.providers.remote import Remote
 from dragoman.resources.caches import held_name, missing_cache
 from dragoman.resources.copies import Copy
 from dragoman.resources.shelf import Shelf
+from dragoman.routing.router import Router
 from dragoman.store.rows import is_row_id
 
 # The provider's cache is rented for no longer than this at a time, since its storage is billed in advance.
@@ -46,9 +47,9 @@ class Backing(Struct):
 
 
 class Caching:
-    def __init__(self, shelf: Shelf, catalog: Catalog, planner: Planner) -> None:
+    def __init__(self, shelf: Shelf, router: Router, planner: Planner) -> None:
         self._shelf = shelf
-        self._catalog = catalog
+        self._router = router
         self._planner = planner
         self._parsed: OrderedDict[str, tuple[Request, int]] = OrderedDict()
 
@@ -58,7 +59,7 @@ class Caching:
         name = request.cached.name
         cache_id = name.removeprefix("cachedContents/")
         if not is_row_id(cache_id):
-            first = self._catalog.resolve(request.model, request.dialect).targets[0]
+            first = self._router.route_named(request.model, tab, request.dialect).targets[0]
             if not (tab.is_admin and first.provider.dialect == request.dialect):
                 raise missing_cache()
             # The admin may name a cache that the provider holds.
@@ -67,7 +68,7 @@ class Caching:
                 request, cached=None, extras=extend(extras, request.dialect, ("cachedContent",), name, True)
             )
         cache = await self._shelf.caches.get(tab.project, cache_id)
-        self._check_use(request, cache)
+        self._check_use(request, cache, tab)
         prefix = await self._prefix(cache)
         return replace(
             request,
@@ -79,7 +80,7 @@ class Caching:
             cached=CacheUse(name, cache, len(prefix.messages)),
         )
 
-    def _check_use(self, request: Request, cache: Cache) -> None:
+    def _check_use(self, request: Request, cache: Cache, tab: Tab) -> None:
         if (
             request.tools
             or request.hosted_tools
@@ -92,7 +93,7 @@ class Caching:
             raise invalid("cachedContent", problem)
         if request.model != cache.model:
             asked, kept = (
-                [each.name for each in self._catalog.resolve(name).targets]
+                [each.name for each in self._router.route_named(name, tab).targets]
                 for name in (request.model, cache.model)
             )
             if asked != kept:
@@ -122,7 +123,7 @@ class Caching:
             prefix = replace(await self._prefix(cache), model=request.model)
             copy = await self._shelf.copies.obtain(
                 cache.id,
-                holder_of(target, target.model),
+                holder_of(target.provider, target.model),
                 lambda: self._rent(cache, prefix, target, remote, tab),
             )
             if copy.name:

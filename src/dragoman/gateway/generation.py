@@ -1,7 +1,7 @@
 """One attempt to generate a reply on one model."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -19,14 +19,26 @@ from dragoman.gateway.legs import FanOut, Leg, Source
 from dragoman.gateway.metering import Meter
 from dragoman.providers.remote import Remote
 
-# A stream that has opened without output is held this long, so that an early failure can still fail over.
+# A stream that has opened without output is held this long, so that an early failure has an HTTP status.
+# Where another model could take over, it is held until its first output.
 _OPENING_SECONDS = 1.0
 
 
 class Generation:
     """Once it has begun, it holds nothing of the request unless candidates are fanned out."""
 
-    __slots__ = ("_can_write", "_filters", "_meter", "_readers", "_source", "done", "keep", "opening")
+    __slots__ = (
+        "_can_write",
+        "_filters",
+        "_meter",
+        "_readers",
+        "_source",
+        "done",
+        "keep",
+        "opening",
+        "resume",
+        "witness",
+    )
 
     def __init__(self, meter: Meter, can_write: Callable[[Finish], bool]) -> None:
         self._meter = meter
@@ -37,6 +49,9 @@ class Generation:
         self.done = False
         # Is given each candidate's thinking and calls, and whether the client saw the provider's own frames.
         self.keep: Callable[[Sequence[Part], bool], None] | None = None
+        # Gives the next model's reply, after this one has failed in mid-stream.
+        self.resume: Callable[[GatewayError], Awaitable[Generation]] | None = None
+        self.witness: Callable[[list[Event]], None] | None = None  # Is shown the events after the opening.
 
     async def begin(
         self,
@@ -86,8 +101,9 @@ class Generation:
         else:
             self._source = FanOut(start_candidate, plan.candidates, bool(request.candidates))
         events = self.opening = await self.read()
+        wait = _OPENING_SECONDS if streaming and not self._meter.has_next else None
         while events and not self.done and not (streaming and self._has_output()):
-            self.opening += (events := await self.read(_OPENING_SECONDS if streaming else None))
+            self.opening += (events := await self.read(wait))
         last = self.opening[-1]
         if type(last) is Failure and not (streaming and self._has_output()):
             raise last.error
@@ -111,7 +127,11 @@ class Generation:
             for emulate in self._filters:
                 events = emulate(events)
             if events:
-                return self._finish(events) if type(events[-1]) in (End, Failure) else events
+                if type(events[-1]) in (End, Failure):
+                    events = self._finish(events)
+                if self.witness:
+                    self.witness(events)
+                return events
 
     def _finish(self, events: list[Event]) -> list[Event]:
         self.done = True
@@ -142,6 +162,13 @@ class Generation:
         if self._source is not None:
             self._source.close()
             self._source = None
+
+
+class Replay(Generation):
+    """A reply that is known already."""
+
+    def __init__(self, events: list[Event]) -> None:
+        self.opening, self.done, self.resume = events, True, None
 
 
 def _aliases(request: Request, target: Target) -> dict[str, str]:

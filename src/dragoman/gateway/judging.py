@@ -70,7 +70,7 @@ class Judge:
     async def ask(
         self, model: str, material: str | Media, questions: Mapping[str, str], tab: Tab
     ) -> Verdicts:
-        targets = self._gateway.catalog.resolve(model).targets
+        targets = self._gateway.router.route_named(model, tab).targets
         if "logprobs" in targets[0].profile.has:
             first, *rest = questions.items()
             # The first shows whether logprobs really come, and leaves the material in the provider's cache.
@@ -85,7 +85,7 @@ class Judge:
     async def _measure(
         self, model: str, material: str | Media, name: str, question: str, tab: Tab
     ) -> float | None:
-        request = self._request(model, material, f"{question} Answer Yes or No.", 1)
+        request = self._request(model, material, f"{question} Answer Yes or No.", 1, tab)
         request.logprobs = _ALTERNATIVES
         try:
             candidate, served_by = await self._call(request, tab)
@@ -100,7 +100,7 @@ class Judge:
         self, model: str, material: str | Media, questions: Mapping[str, str], tab: Tab
     ) -> dict[str, float]:
         listed = "\n".join(f"{name}: {question}" for name, question in questions.items())
-        request = self._request(model, material, f"{_STATE}\n{listed}", 64 + 32 * len(questions))
+        request = self._request(model, material, f"{_STATE}\n{listed}", 64 + 32 * len(questions), tab)
         properties = {name: {"type": "number"} for name in questions}
         schema = {"type": "object", "properties": properties, "required": list(questions)}
         request.output = OutputFormat("json", Raw(encode(schema)), enforced=True)
@@ -116,8 +116,8 @@ class Judge:
             raise GatewayError(Fault.BAD_UPSTREAM, problem, final=True)
         return {name: float(given[name]) for name in questions}
 
-    def _request(self, model: str, material: str | Media, question: str, tokens: int) -> Request:
-        profiles = [target.profile for target in self._gateway.catalog.resolve(model).targets]
+    def _request(self, model: str, material: str | Media, question: str, tokens: int, tab: Tab) -> Request:
+        profiles = [target.profile for target in self._gateway.router.route_named(model, tab).targets]
         if any("reasoning" in profile.has for profile in profiles):
             tokens += min(_THINKING_TOKENS, *((each.context_window or 2**20) // 4 for each in profiles))
         opening = Text(f"{material}\n\n{question}") if isinstance(material, str) else material

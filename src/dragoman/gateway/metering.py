@@ -13,10 +13,12 @@ from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.losses import Losses
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.reader import ReplyReader
-from dragoman.gateway.blame import attribute
+from dragoman.gateway.blame import attribute, is_lost_copy, is_providers_fault
 from dragoman.gateway.estimates import BYTES_PER_TOKEN
 from dragoman.resources.copies import Copy
+from dragoman.routing.health import Vitals
 
+DOES_NOT_FIT = "does_not_fit"
 _NO_DEMAND = Demand(0, 0)
 
 
@@ -24,23 +26,31 @@ class Meter:
     """Ends once, by `succeed` or `fail`. Nothing here awaits, so a cancelled call is settled all the same."""
 
     __slots__ = (
-        "_attempt",
         "_demand",
         "_ended",
         "_tier",
         "afresh",
         "answered",
+        "attempt",
+        "cooldown",
         "copies",
+        "has_next",
+        "may_pass",
         "readers",
         "tab",
         "target",
+        "vitals",
         "waiting",
     )
 
-    def __init__(self, tab: Tab, target: Target, afresh: bool = False) -> None:
+    def __init__(self, tab: Tab, target: Target, vitals: Vitals | None = None, afresh: bool = False) -> None:
         call = tab.call
+        self.vitals = vitals or Vitals()
+        self.cooldown = 0.0
+        self.has_next = False  # Another model could take over.
+        self.may_pass = False  # It may be skipped if the prompt seems too long for it.
         self.afresh = afresh  # A second try on this model, without the reasoning state that it refused.
-        self._attempt = Attempt(target.name, call.elapsed_ms())
+        self.attempt = Attempt(target.name, call.elapsed_ms())
         self._ended = False
         self._demand = _NO_DEMAND
         self._tier: str | None = None
@@ -54,7 +64,16 @@ class Meter:
         call.model, call.provider, call.error = target.name, target.provider.name, None
         if call.attempts:
             call.losses, call.reply_losses, call.output_cap = Losses(), Losses(), None
-        call.attempts.append(self._attempt)
+        call.attempts.append(self.attempt)
+
+    @property
+    def reserved(self) -> bool:
+        return self._demand is not _NO_DEMAND
+
+    def check_fit(self, prompt: int) -> None:
+        if (window := self.target.profile.context_window) and prompt > window:
+            problem = f"{self.target.name} takes {window} tokens, and the prompt has about {prompt}"
+            raise GatewayError(Fault.CONTEXT_OVERFLOW, problem, code=DOES_NOT_FIT)
 
     def reserve(self, demand: Demand, tier: str | None = None) -> int | None:
         """Returns the cap on each answer's tokens, if a budget needs one."""
@@ -64,12 +83,17 @@ class Meter:
         return call.output_cap
 
     def succeed(self, usage: Usage | None) -> None:
+        if self._demand is not _NO_DEMAND:
+            self.vitals.failures = 0
         self._end(usage or self._used(abandoned=False))
 
     def fail(self, error: GatewayError) -> None:
         if not self._ended:
             self.tab.call.error = attribute(error, self.target)
-            self._attempt.status, self._attempt.error = error.status, error.message
+            self.attempt.status, self.attempt.error = error.status, error.message
+            self.vitals.probed_at = None
+            if is_providers_fault(error) and not (self.copies and is_lost_copy(error)):
+                self.vitals.failed(error, self.cooldown)
             self._end(self._used(abandoned=error.fault is Fault.ABANDONED))
 
     def _used(self, abandoned: bool) -> Usage | None:
@@ -103,7 +127,7 @@ class Meter:
     def _end(self, usage: Usage | None) -> None:
         self._ended = True
         call, billed = self.tab.call, None
-        self._attempt.duration_ms = (call.elapsed_ms() - self._attempt.started_ms) * 1000 // 1 / 1000
+        self.attempt.duration_ms = (call.elapsed_ms() - self.attempt.started_ms) * 1000 // 1 / 1000
         if usage:
             if usage.searches and self.target.profile.one_search_per_call:
                 usage = replace(usage, searches=min(usage.searches, len(self.readers)))

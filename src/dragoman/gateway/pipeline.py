@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,28 +14,29 @@ from dragoman.catalog.catalog import MAX_MODEL_NAME, Catalog, Target
 from dragoman.catalog.config import Config
 from dragoman.catalog.providers import LOCAL, Provider
 from dragoman.core.calls import Call
-from dragoman.core.errors import Fault, GatewayError, abandoned
+from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.events import Finish
-from dragoman.core.models import ModelCard
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import TokenCount
 from dragoman.dialects import anthropic, bedrock, gemini, openai_chat, openai_responses
 from dragoman.dialects.common.sides import Document, Outgoing
 from dragoman.gateway.adapt import Plan
-from dragoman.gateway.blame import another_model_might_serve, most_telling
 from dragoman.gateway.caching import Caching
 from dragoman.gateway.counting import count_tokens
 from dragoman.gateway.demands import embedding_demand, generation_demand
+from dragoman.gateway.dispatch import Dispatch, Dispatcher
 from dragoman.gateway.embedding import embed_batches, with_stored_files, write_batches
 from dragoman.gateway.generation import Generation
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import without_signatures
 from dragoman.gateway.metering import Meter
 from dragoman.gateway.planning import Planner
+from dragoman.gateway.response_cache import ResponseCache, key_for
 from dragoman.gateway.safety.rating import Rater
 from dragoman.gateway.safety.screen import Screen
 from dragoman.gateway.safety.screened import Screened
+from dragoman.gateway.stored_files import holder_of
 from dragoman.providers import gemini_storage
 from dragoman.providers.clouds import remote_for
 from dragoman.providers.fetching import Fetcher
@@ -44,6 +45,7 @@ from dragoman.providers.remote import Remote
 from dragoman.providers.transport import Transport
 from dragoman.resources.reasoning import context_of
 from dragoman.resources.shelf import Shelf
+from dragoman.routing.router import Itinerary, Router
 
 T = TypeVar("T")
 
@@ -67,32 +69,44 @@ class Gateway:
         self, catalog: Catalog, models_dir: Path, config: Config, shelf: Shelf | None = None
     ) -> None:
         """Without a shelf there are no files, caches or remembered reasoning."""
-        self.catalog = catalog
-        self.config = config
         self._shelf = shelf
-        self._fetcher = Fetcher(config.media)
-        self._planner = Planner(self._fetcher, shelf)
-        rater = config.safety.model
-        self.rater = Rater(self, shelf.books.ledger, rater) if shelf and rater else None
-        self._caching = shelf and Caching(shelf, catalog, self._planner)
+        self._models_dir = models_dir
         self._transport = Transport()
-        self._remotes = {
-            (name, dialect): self._remote(provider.speaking(dialect), models_dir)
+        self.router = Router(catalog)
+        self._dispatcher = Dispatcher(self.router, config.routing, shelf.copies if shelf else None)
+        self.configure(config, catalog)
+
+    def configure(self, config: Config, catalog: Catalog) -> None:
+        """Calls under way finish with the models that they began with."""
+        shelf, dispatcher, rater = self._shelf, self._dispatcher, config.safety.model
+        self.rater = Rater(self, shelf.books.ledger, rater, catalog) if shelf and rater else None
+        self.catalog, self.config, dispatcher.config = catalog, config, config.routing
+        self.router.use(catalog)
+        self.fetcher = Fetcher(config.media)
+        self._planner = Planner(self.fetcher, shelf)
+        self._caching = shelf and Caching(shelf, self.router, self._planner)
+        self._responses = ResponseCache(config.routing.cache_mb << 20)
+        dispatcher.remotes = {
+            (name, dialect, keyed.credential): self._remote(keyed)
             for name, provider in catalog.providers.items()
             for dialect in provider.dialects
+            for keyed in provider.speaking(dialect).with_each_key()
         }
 
-    def _remote(self, provider: Provider, models_dir: Path) -> Remote:
+    def _remote(self, provider: Provider) -> Remote:
         side = PROVIDER_SIDES[provider.dialect]
-        if provider.name == LOCAL:
-            return Local(provider, side, self._transport, models_dir)
-        return remote_for(provider, side, self._transport)
+        known = self._dispatcher.remotes.get((provider.name, provider.dialect, provider.credential))
+        if provider.name == LOCAL:  # Its engines are running.
+            return known or Local(provider, side, self._transport, self._models_dir)
+        return known if known and known.provider == provider else remote_for(provider, side, self._transport)
 
     def remote_for(self, target: Target) -> Remote:
-        return self._remotes[target.provider.name, target.provider.dialect]
+        return self._dispatcher.remotes[
+            target.provider.name, target.provider.dialect, target.provider.credential
+        ]
 
     async def close(self) -> None:
-        for remote in self._remotes.values():
+        for remote in self._dispatcher.remotes.values():
             await remote.close()
         await self._transport.close()
 
@@ -105,12 +119,12 @@ class Gateway:
         """
         if request.cached:
             request = await self.expand(request, tab)
-        call, recall = tab.call, self._shelf and self._shelf.recall
+        recall = self._shelf and not tab.zero_retention and self._shelf.recall
 
         async def attempt(meter: Meter, remote: Remote) -> Generation:
-            target, screened = meter.target, None
+            target, tab, call, screened = meter.target, meter.tab, meter.tab.call, None
             if request.safety and request.dialect != remote.side.name:
-                screened = Screened(Screen(self.rater, self._fetcher, request, tab), request, meter)
+                screened = Screened(Screen(self.rater, self.fetcher, request, tab), request, meter)
             plan, additions = await self._plan_generation(request, meter, remote)
 
             def write(adapted: Request) -> Outgoing:
@@ -124,6 +138,8 @@ class Gateway:
             if screened and not await screened.prompt_passes(plan.request):
                 return screened
             demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
+            if meter.may_pass:
+                meter.check_fit(demand.prompt // (1 if plan.request.candidates else plan.candidates))
             if cap := meter.reserve(demand, plan.request.service_tier):
                 plan.request.max_output_tokens = cap
                 call.losses.emulate(request.path("max_output_tokens"))
@@ -146,7 +162,18 @@ class Gateway:
                 generation.hang_up()
                 raise
 
-        return await self.first_to_serve(request, tab, attempt)
+        itinerary = self._itinerary(request, tab)
+        seconds = itinerary.route.config.cache_seconds
+        cache_key = key_for(request, tab, itinerary) if seconds else None
+        if cache_key and (replay := self._responses.find(cache_key, tab)):
+            return replay
+        dispatch = Dispatch(self._dispatcher, itinerary, tab, attempt, repeatable=True)
+        generation = await dispatch.run()
+        if request.restartable:
+            _make_resumable(generation, dispatch)
+        if cache_key:
+            self._responses.record(cache_key, tab, seconds, generation)
+        return generation
 
     async def expand(self, request: Request, tab: Tab) -> Request:
         """The request with its cached content in place."""
@@ -198,16 +225,18 @@ class Gateway:
         assert self._shelf is not None
         for copy in await self._shelf.copies.of(resource):
             await self._shelf.copies.forget(copy)
-            remote = self._remotes.get((copy.holder.partition(" ")[0], gemini.PROVIDER.name))
-            if remote and copy.name:
-                with contextlib.suppress(GatewayError, TimeoutError):
-                    await asyncio.wait_for(gemini_storage.remove(remote, copy.name), _DISCARD_SECONDS)
+            for remote in self._dispatcher.remotes.values():
+                if (
+                    copy.name
+                    and remote.side is gemini.PROVIDER
+                    and copy.holder.startswith(holder_of(remote.provider))
+                ):
+                    with contextlib.suppress(GatewayError, TimeoutError):
+                        await asyncio.wait_for(gemini_storage.remove(remote, copy.name), _DISCARD_SECONDS)
 
     async def embed(self, request: EmbedRequest, tab: Tab) -> Embeddings:
-        call = tab.call
-
         async def attempt(meter: Meter, remote: Remote) -> Embeddings:
-            target = meter.target
+            target, tab, call = meter.target, meter.tab, meter.tab.call
             stored = self._planner.stored_files(target, tab, remote)
             resolved = await with_stored_files(request, stored) if stored else request
             meter.copies = stored.copies if stored else []
@@ -223,84 +252,29 @@ class Gateway:
                 call.losses.drop(request.path("usage"))
             return reply
 
-        return await self.first_to_serve(request, tab, attempt)
+        return await self.first_to_serve(request, tab, attempt, repeatable=True)
 
     async def first_to_serve(
-        self, request: BaseRequest, tab: Tab, attempt: Callable[[Meter, Remote], Awaitable[T]]
+        self,
+        request: BaseRequest,
+        tab: Tab,
+        attempt: Callable[[Meter, Remote], Awaitable[T]],
+        repeatable: bool = False,
     ) -> T:
-        call = tab.call
-        call.requested_model = request.model[:MAX_MODEL_NAME]
+        return await Dispatch(self._dispatcher, self._itinerary(request, tab), tab, attempt, repeatable).run()
+
+    def _itinerary(self, request: BaseRequest, tab: Tab) -> Itinerary:
+        tab.call.requested_model = request.model[:MAX_MODEL_NAME]
         tab.admit(request.user)
-        route = self.catalog.resolve(request.model, request.dialect)
-        call.route = route.name
-        targets = route.targets if tab.key.models is None else _allowed(route.targets, request.model, tab)
-        errors = []
-        for target in _of_vendors(targets, request) if request.attribution else targets:
-            afresh = False
-            for again in (False, True):
-                meter = Meter(tab, target, afresh)
-                try:
-                    return await attempt(meter, self._remotes[target.provider.name, target.provider.dialect])
-                except GatewayError as error:
-                    meter.fail(error)
-                    afresh = error.fault is Fault.STALE_SIGNATURE
-                    if not again and (afresh or await self._forgot_lost_copies(meter, error)):
-                        continue
-                    if not another_model_might_serve(error):
-                        raise
-                    errors.append(error.with_traceback(None))
-                    break
-                except asyncio.CancelledError:
-                    meter.fail(abandoned())
-                    raise
-        raise most_telling(errors)
-
-    async def _forgot_lost_copies(self, meter: Meter, error: GatewayError) -> bool:
-        """A provider can lose a file or cache before its time. That says nothing about the credential."""
-        lost = error.status in (403, 404) or (error.status == 400 and "expired" in error.message)
-        if not (lost and error.provider and meter.copies and self._shelf):
-            return False
-        for copy in meter.copies:
-            await self._shelf.copies.forget(copy)
-        return True
-
-    def cards_for(self, tab: Tab) -> list[ModelCard]:
-        """The models that a key may call."""
-        cards = self.catalog.cards
-        if tab.key.models is None:
-            return cards
-        return [card for card in cards if _usable(self.catalog.resolve(card.name).targets, card.name, tab)]
-
-    def card_for(self, name: str, tab: Tab) -> ModelCard:
-        _allowed(self.catalog.resolve(name).targets, name, tab)
-        return self.catalog.card(name)
+        return self.router.itinerary(request, tab)
 
 
-def _usable(targets: Sequence[Target], name: str, tab: Tab) -> Sequence[Target]:
-    """A key that may use a route by its name may use all of its models that way."""
-    return targets if tab.may_use(name) else [target for target in targets if tab.may_use(target.name)]
+def _make_resumable(generation: Generation, dispatch: Dispatch[Generation]) -> Generation:
+    async def resume(error: GatewayError) -> Generation:
+        return _make_resumable(await dispatch.resume(error), dispatch)
 
-
-def _allowed(targets: Sequence[Target], name: str, tab: Tab) -> Sequence[Target]:
-    if usable := _usable(targets, name, tab):
-        return usable
-    message = f"This key may not use {name}. It may use: {', '.join(tab.key.models or ['nothing'])}"
-    raise GatewayError(Fault.FORBIDDEN, message, field="model", code="model_not_allowed")
-
-
-def _of_vendors(targets: Sequence[Target], request: BaseRequest) -> Sequence[Target]:
-    vendors = request.attribution.vendors if request.attribution else ()
-    if not vendors:
-        return targets
-    chosen = [
-        target for vendor in dict.fromkeys(vendors) for target in targets if target.provider.name == vendor
-    ]
-    if not chosen:
-        serving = ", ".join(dict.fromkeys(target.provider.name for target in targets))
-        raise GatewayError(
-            Fault.INVALID, f"vendor: {request.model} is served only by {serving}", field="vendor"
-        )
-    return chosen
+    generation.resume = resume if dispatch.has_more else None
+    return generation
 
 
 def enforce_strict(call: Call) -> None:

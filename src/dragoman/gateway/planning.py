@@ -30,7 +30,7 @@ class Planner:
         native, losses = request.dialect == target.provider.dialect, tab.call.losses
         plan = adapt(request, target.profile, native, losses)
         request = plan.request
-        request.by_admin = tab.is_admin
+        request.by_admin = tab.is_admin and not tab.zero_retention
         if (request.extras or request.hosted_tools) and not tab.is_admin:
             Guard(target).check_options(request)
         if request.hosted_tools:

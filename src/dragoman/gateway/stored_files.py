@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
+from dragoman.catalog.providers import Provider
 from dragoman.core.errors import NOT_READY, Fault, GatewayError, invalid
 from dragoman.core.files import File
 from dragoman.core.losses import unsupported
@@ -30,9 +31,8 @@ _FILE_URL = re.compile(r"(?:https?://[^?#]+/v1(?:beta|alpha)?/)?files/([a-z0-9-]
 _GOOGLE = "generativelanguage.googleapis.com"
 
 
-def holder_of(target: Target, *more: str) -> str:
+def holder_of(provider: Provider, *more: str) -> str:
     """A copy belongs to one credential at one address."""
-    provider = target.provider
     credential = sha256(f"{provider.base_url} {provider.api_key}".encode()).hexdigest()[:16]
     return " ".join((provider.name, credential, *more))
 
@@ -112,7 +112,7 @@ class StoredFiles:
                     raise
                 return None, time.time() + _RETRY_SECONDS  # It goes inline meanwhile.
 
-        copy = await self._shelf.copies.obtain(file.blob, holder_of(self._target), upload)
+        copy = await self._shelf.copies.obtain(file.blob, holder_of(self._target.provider), upload)
         self.copies += [copy] if copy.name else []
         return copy.name
 

@@ -61,7 +61,7 @@ async def answer_question(request: AnswerRequest, gateway: Gateway, ledger: Ledg
 
 async def _draft(request: AnswerRequest, messages: list[Message], gateway: Gateway, tab: Tab) -> Reply:
     drafting = replace(request.conversation, messages=messages)
-    targets = gateway.catalog.resolve(request.model).targets
+    targets = gateway.router.route_named(request.model, tab).targets
     if not any("reasoning" in target.profile.has for target in targets):  # Small models can run on for ever.
         drafting.max_output_tokens = _ANSWER_TOKENS[request.style]
     generation = await gateway.generate(drafting, tab, lambda finish: finish.reason != "failed", relay=False)

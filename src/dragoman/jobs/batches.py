@@ -21,6 +21,7 @@ from dragoman.jobs.batch_store import BatchStore
 from dragoman.jobs.items import run_item
 from dragoman.jobs.runs import Run
 from dragoman.jobs.scheduling import Schedule
+from dragoman.resources.files import refuse_if_zero_retention
 from dragoman.resources.shelf import Shelf
 from dragoman.store.database import StoreError
 
@@ -59,7 +60,8 @@ class Batches:
 
     async def create(self, tab: Tab, format: BatchFormat, inline: bytes, **fields: Any) -> Batch:
         """`inline` is JSONL, unless `fields` name an `input_file`."""
-        self._gateway.card_for(fields["model"], tab)
+        refuse_if_zero_retention(tab)
+        self._gateway.router.card(fields["model"], tab)
         batch = await self.store.prepare(tab, inline, format=format.name, **fields)
 
         async def add() -> None:

@@ -24,7 +24,6 @@ from dragoman.gateway.metering import Meter
 from dragoman.gateway.pipeline import Gateway, enforce_strict
 from dragoman.gateway.stored_files import MAX_INLINE_BYTES, find_file
 from dragoman.providers.downloads import download
-from dragoman.providers.fetching import Fetcher
 from dragoman.providers.remote import Remote
 from dragoman.resources import registered
 from dragoman.resources.shelf import Shelf
@@ -40,7 +39,6 @@ class Studio:
     def __init__(self, gateway: Gateway, shelf: Shelf) -> None:
         self.gateway = gateway
         self.shelf = shelf
-        self._fetcher = Fetcher(gateway.config.media)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def run(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
@@ -77,9 +75,9 @@ class Studio:
             data = await self.shelf.files.read_all(file) if file.size <= room else None
         elif file and registered.is_allowed(url, self.shelf.files.config):
             data = await registered.read(url, media.path, room)
-        elif self._fetcher.enabled and (file or url.startswith(("http://", "https://"))):
+        elif self.gateway.fetcher.enabled and (file or url.startswith(("http://", "https://"))):
             url = registered.public_url(url) if file else url
-            data = (await self._fetcher.fetch_all([(url, media.path)]))[url][1]
+            data = (await self.gateway.fetcher.fetch_all([(url, media.path)]))[url][1]
         else:
             raise invalid(media.path, "this address cannot be fetched; send the bytes, or upload a file")
         if data is None or len(data) > room:
@@ -120,7 +118,7 @@ class Studio:
             return once(sample.data)
         if not sample.address:
             raise bad_upstream("sent neither a file nor its address")
-        return download(remote, self._fetcher, sample.address, most_bytes)
+        return download(remote, self.gateway.fetcher, sample.address, most_bytes)
 
     def draft(self, tab: Tab, name: str | None = None, **fields: Any) -> File:
         return self.shelf.files.draft(tab, name, purpose="generated", source="generated", **fields)

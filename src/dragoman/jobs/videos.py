@@ -72,6 +72,7 @@ def _resumed(studio: Studio, operation: Operation) -> "_Job":
     job, catalog = _Job(studio, operation, tab), studio.gateway.catalog
     if order.target.partition("/")[0] in catalog.providers:
         target = catalog.target(order.target, order.dialect)
+        target = target.with_each_key[order.credential % len(target.with_each_key)]
         if (remote := studio.gateway.remote_for(target)).side.media:
             job.provider = Meter(tab, target), remote
     tab.hold_again(order.bound or 0)
@@ -89,6 +90,7 @@ async def start_video(studio: Studio, request: MediaRequest, tab: Tab) -> Operat
             call=call.id,
             dialect=request.dialect,
             target=meter.target.name,
+            credential=meter.target.provider.credential,
             route=call.route,
             customer=tab.customer,
             tags=tab.tags,

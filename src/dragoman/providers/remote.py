@@ -28,26 +28,26 @@ _COMMON_HEADERS = {
 class Remote:
     def __init__(self, provider: Provider, side: ProviderSide, transport: Transport) -> None:
         self.side = side
-        self._provider = provider
+        self.provider = provider
         self._transport = transport
         self._address = lru_cache(maxsize=1024)(self._make_address)
 
     def headers(self, api_key: str | None) -> CIMultiDict[str]:
         headers = CIMultiDict(_COMMON_HEADERS | (self.side.auth_headers(api_key) if api_key else {}))
-        headers.update(self._provider.config.headers)
+        headers.update(self.provider.config.headers)
         return headers
 
     def _make_address(
         self, base_url: str, api_key: str | None, path: str, extra: tuple[tuple[str, str], ...]
     ) -> Address:
         url = URL(str(URL(base_url)).rstrip("/") + path, encoded=True)
-        config = self._provider.config
+        config = self.provider.config
         headers = self.headers(api_key)
         headers.update(extra)
         return Address(url, headers, config.connect_timeout, config.timeout)
 
     def send(self, target: Target, outgoing: Outgoing) -> Awaitable[Body]:
-        return self.post(self._provider.base_url, self._provider.api_key, outgoing)
+        return self.post(self.provider.base_url, self.provider.api_key, outgoing)
 
     def post(self, base_url: str, api_key: str | None, outgoing: Outgoing) -> Awaitable[Body]:
         return self.post_to(
@@ -67,7 +67,7 @@ class Remote:
         """Whether a path or URL is at the provider's own origin."""
         try:
             return (
-                place[:1] == "/" or URL(place, encoded=True).origin() == URL(self._provider.base_url).origin()
+                place[:1] == "/" or URL(place, encoded=True).origin() == URL(self.provider.base_url).origin()
             )
         except ValueError:
             return False
@@ -80,7 +80,7 @@ class Remote:
 
         `place` is a path under the base URL, or a URL that the provider gave. No other origin gets the key.
         """
-        provider, config = self._provider, self._provider.config
+        provider, config = self.provider, self.provider.config
         url = URL(provider.base_url + place if place[:1] == "/" else place, encoded=True)
         sent = self.headers(provider.api_key) if self.owns(place) else CIMultiDict()
         sent.update(headers)

@@ -24,6 +24,7 @@ from yarl import URL
 from dragoman.core.errors import Fault, GatewayError, bad_upstream
 from dragoman.dialects.common.reader import CUT_OFF
 
+CONNECTION_CLOSED = "connection_closed"
 MAX_REPLY_BYTES = 512 * 2**20
 _MAX_ERROR_BYTES = 2**20
 _SHORT_REPLY_BYTES = 4096
@@ -237,7 +238,8 @@ class Transport:
             if isinstance(error, HttpProcessingError):
                 raise bad_upstream("sent a reply that is not HTTP") from None
             if isinstance(error, _NETWORK_ERRORS):
-                raise bad_upstream("closed the connection without answering") from None
+                problem = "closed the connection without answering"
+                raise GatewayError(Fault.BAD_UPSTREAM, problem, code=CONNECTION_CLOSED) from None
             raise
         if status < 300:
             return body

@@ -39,6 +39,12 @@ def missing(name: str) -> GatewayError:
     return GatewayError(Fault.FORBIDDEN, problem, code="file_not_found", final=True)
 
 
+def refuse_if_zero_retention(tab: Tab) -> None:
+    if tab.zero_retention:
+        problem = "This project retains nothing, so it cannot have files, caches, batches or generated media"
+        raise GatewayError(Fault.FORBIDDEN, problem, code="zero_retention", final=True)
+
+
 class Files:
     def __init__(self, database: Database, blobs: Blobs, config: FilesConfig) -> None:
         self.database = database
@@ -48,6 +54,7 @@ class Files:
 
     def draft(self, tab: Tab, name: str | None = None, **fields: Any) -> File:
         """A file that is not stored yet. `fields` are File's."""
+        refuse_if_zero_retention(tab)
         row_id, now = new_row_id(), time.time()
         fields.setdefault("expires_at", now + self.config.hours * 3600)
         name = name or "".join(secrets.choice("abcdefghijklmnopqrstuvwxyz0123456789") for _ in range(16))

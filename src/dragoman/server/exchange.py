@@ -26,6 +26,7 @@ from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.batches import Batches
 from dragoman.jobs.studio import Studio
 from dragoman.resources.shelf import Shelf
+from dragoman.server.reloading import Reloader
 
 R = TypeVar("R", bound=BaseRequest)
 
@@ -46,8 +47,8 @@ class Services(Struct, frozen=True):
     books: Books
     shelf: Shelf
     studio: Studio
-    max_body: int
     batches: Batches
+    reloader: Reloader
 
 
 class Exchange:
@@ -71,7 +72,7 @@ class Exchange:
         self.services = services
         self.gateway = services.gateway
         self.books = services.books
-        self.max_body = services.max_body
+        self.max_body = services.gateway.config.server.max_body_mb << 20
         self.client = client
         self.call = Call(client.name)
         self.path_values: dict[str, str] = {}
@@ -152,10 +153,10 @@ class Exchange:
         )
 
     def model_cards(self) -> list[ModelCard]:
-        return self.gateway.cards_for(self.tab)
+        return self.gateway.router.cards(self.tab)
 
     def model_card(self, name: str) -> ModelCard:
-        return self.gateway.card_for(name, self.tab)
+        return self.gateway.router.card(name, self.tab)
 
     def headers(self, content_type: str) -> dict[str, str]:
         call = self.call
@@ -173,6 +174,8 @@ class Exchange:
             headers.update(_budget_headers(self.tab))
         if call.dialect == "anthropic":
             headers["request-id"] = call.id
+        if call.cache_hit is not None:
+            headers["x-dragoman-cache"] = "hit" if call.cache_hit else "miss"
         if call.output_cap:
             headers["x-dragoman-output-cap"] = str(call.output_cap)
         if call.losses.dropped:

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from functools import partial
+from hashlib import sha256
 
 from aiohttp import web
 
@@ -37,14 +39,15 @@ async def count(
 async def generate(
     exchange: Exchange, read: Callable[[bytes], Request], make_writer: Callable[[Request, Call], ReplyWriter]
 ) -> web.StreamResponse:
-    request = exchange.open_call("generate", await exchange.body(), read)
+    request = exchange.open_call("generate", body := await exchange.body(), read)
+    request.size, request.fingerprint = len(body), partial(_fingerprint, exchange, body)
     writer = make_writer(request, exchange.call)
     streaming = exchange.call.streamed = request.stream
     generation = await exchange.gateway.generate(request, exchange.tab, writer.can_write)
-    del request  # No failover can need it now, and a stream may last minutes.
+    del request, body  # No failover can need it now, and a stream may last minutes.
     try:
         if streaming:
-            if generation.done:
+            if generation.done and not generation.resume:
                 return exchange.respond(writer.stream(generation.opening), writer.content_type)
             # In a task of its own, each event wakes a few coroutines and not the whole chain of handlers.
             return await asyncio.create_task(_stream(exchange, generation, writer))
@@ -56,21 +59,42 @@ async def generate(
         generation.close()
 
 
+def _fingerprint(exchange: Exchange, body: bytes) -> bytes:
+    http, digest = exchange.http, sha256(body)
+    context = (
+        http.path,
+        http.query.get("alt"),
+        http.headers.getall("anthropic-beta", ()),
+        exchange.call.strict,
+    )
+    return digest.digest() + repr(context).encode()
+
+
 async def _stream(exchange: Exchange, generation: Generation, writer: ReplyWriter) -> web.StreamResponse:
-    data, generation.opening = writer.stream(generation.opening), []
+    events, generation.opening = generation.opening, []
     headers = exchange.headers(writer.content_type)
     headers["Cache-Control"], headers["X-Accel-Buffering"] = "no-cache", "no"
     response, call = web.StreamResponse(headers=headers), exchange.call
     try:
         output = await response.prepare(exchange.http)
         assert output is not None
-        while not generation.done:
+        while True:
+            if generation.resume and events and type(last := events[-1]) is Failure:
+                writer.stream(events[:-1])  # It is shown if no other model takes over.
+                generation = await generation.resume(last.error)
+                events, generation.opening = generation.opening, []
+                await output.write(writer.restart())  # type: ignore[attr-defined]
+                continue
+            data = writer.stream(events)
+            if generation.done:
+                break
             if data:
                 if call.bodies is not None:
                     call.keep_body("reply", data)
                 # This waits while the client is behind, and meanwhile nothing is read from the provider.
                 await output.write(data)
-            data = writer.stream(await generation.read(writer.flush_in))
+            del events, data  # A stream spends most of its time waiting here.
+            events = await generation.read(writer.flush_in)
         if call.bodies is not None:
             call.keep_body("reply", data)
         exchange.close_call()
@@ -83,6 +107,8 @@ async def _stream(exchange: Exchange, generation: Generation, writer: ReplyWrite
         call.error = error if isinstance(error, GatewayError) else internal_error(error)
         exchange.close_failed_call()
         data = writer.stream([Failure(call.error)])
+    finally:
+        generation.close()
     with contextlib.suppress(ConnectionError):
         await response.write_eof(data)
     return response

@@ -1,5 +1,6 @@
 """Merge Gateway's routes."""
 
+from collections.abc import Awaitable
 from functools import partial
 
 from aiohttp import web
@@ -8,10 +9,16 @@ from dragoman.dialects import merge
 from dragoman.dialects.merge import models
 from dragoman.dialects.merge.read_request import read_embed_request, read_request
 from dragoman.dialects.merge.write_reply import MergeWriter, write_embeddings
-from dragoman.server import merge_customers, merge_usage
+from dragoman.server import merge_customer_policies, merge_customers, merge_routing, merge_usage
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import embed, generate
 from dragoman.server.routes import Api, Route
+
+
+def _respond(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    header = exchange.http.headers.get
+    read = partial(read_request, policy=header("X-Merge-Routing-Policy-Id"), session=header("X-Session-Id"))
+    return generate(exchange, read, MergeWriter)
 
 
 async def _models(exchange: Exchange) -> web.StreamResponse:
@@ -22,7 +29,10 @@ async def _models(exchange: Exchange) -> web.StreamResponse:
 
 
 async def _vendors(exchange: Exchange) -> web.StreamResponse:
-    vendors = {name: provider.preset.title for name, provider in exchange.gateway.catalog.providers.items()}
+    vendors = {
+        name: (provider.preset.title, provider.zero_retention)
+        for name, provider in exchange.gateway.catalog.providers.items()
+    }
     if vendor := exchange.path_values.get("vendor"):
         return exchange.respond_json(models.write_vendor(vendor, vendors, exchange.model_cards()))
     return exchange.respond_json(models.write_vendors(vendors, exchange.model_cards(), exchange.http.query))
@@ -32,13 +42,15 @@ API = Api(
     merge.CLIENT,
     "/merge/v1",
     (
-        Route("POST", "/responses", partial(generate, read=read_request, make_writer=MergeWriter)),
+        Route("POST", "/responses", _respond),
         Route("POST", "/embeddings", partial(embed, read=read_embed_request, write=write_embeddings)),
+        *merge_routing.ROUTES,
         Route("GET", "/models", _models),
         Route("GET", "/models/{model+}", _models),
         Route("GET", "/vendors", _vendors),
         Route("GET", "/vendors/{vendor}", _vendors),
         *merge_usage.ROUTES,
         *merge_customers.ROUTES,
+        *merge_customer_policies.ROUTES,
     ),
 )

@@ -17,10 +17,11 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    false,
     text,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 
@@ -56,7 +57,11 @@ def _partial_index(name: str, condition: str, *columns: str) -> Index:
 
 
 projects = _record(
-    "projects", _required("name"), _required("store_bodies", Boolean), Column("archived_at", Double)
+    "projects",
+    _required("name"),
+    _required("store_bodies", Boolean),
+    Column("zero_retention", Boolean, nullable=False, server_default=false()),
+    Column("archived_at", Double),
 )
 
 customers = _record(
@@ -94,6 +99,16 @@ budgets = _record(
     _required("alert_at", JSON),
     Column("webhook_url", Text),
     _required("alerts_sent", JSON),
+)
+
+policies = _record(
+    "policies",
+    _required("name"),
+    _required("scope"),
+    _required("subject"),
+    _required("route", JSON),
+    _required("is_default", Boolean),
+    Column("draft_until", Double),
 )
 
 # A row repeats as columns only what lists are filtered by. `entry` is the whole record, as JSON.

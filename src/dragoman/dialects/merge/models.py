@@ -54,26 +54,28 @@ def write_models(cards: Sequence[ModelCard], query: Mapping[str, str]) -> Docume
             card for card in cards if write_model(card)["supports_tool_calling"] == (tools.lower() == "true")
         ]
     if query.get("zero_data_retention", "").lower() == "true":
-        cards = []
+        cards = [card for card in cards if card.zero_retention]
     return _page(cards, lambda card: card.name, write_model, query)
 
 
-def write_vendor(vendor: str, vendors: Mapping[str, str], cards: Sequence[ModelCard]) -> Document:
-    """`vendors` maps each provider's name to its display name."""
+def write_vendor(
+    vendor: str, vendors: Mapping[str, tuple[str, bool]], cards: Sequence[ModelCard]
+) -> Document:
+    """`vendors` maps each provider's name to its display name, and whether it retains nothing."""
     if vendor not in vendors:
         raise GatewayError(Fault.NOT_FOUND, f"No vendor is named {vendor!r}")
     return {
         "vendor": vendor,
-        "name": vendors[vendor],
+        "name": vendors[vendor][0],
         "models": [card.name for card in cards if card.name.startswith(vendor + "/")],
-        "supports_zdr": False,
+        "supports_zdr": vendors[vendor][1],
         "supports_byok": vendor != "local",
         "availability_status": "active",
     }
 
 
 def write_vendors(
-    vendors: Mapping[str, str], cards: Sequence[ModelCard], query: Mapping[str, str]
+    vendors: Mapping[str, tuple[str, bool]], cards: Sequence[ModelCard], query: Mapping[str, str]
 ) -> Document:
     return _page(sorted(vendors), str, lambda vendor: write_vendor(vendor, vendors, cards), query)
 

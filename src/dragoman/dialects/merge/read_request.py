@@ -37,12 +37,14 @@ _SPELLING = {
     "output": "response_format",
     "reasoning": "thinking",
 }
+_ALIAS = "@alias/"
 _EFFORT_SPELLING = {**_SPELLING, "reasoning": "reasoning"}
 # Without these the answer would be to a different question, or could not be fetched later.
-_CONSTRAINTS = ("previous_response_id", "fusion", "priority_order", "store")
+_CONSTRAINTS = ("previous_response_id", "fusion", "store")
 
 
-def read_request(body: bytes) -> Request:
+def read_request(body: bytes, policy: str | None = None, session: str | None = None) -> Request:
+    """`policy` and `session` are from headers, which the body overrules."""
     wanted = decode(body, wire.ResponseRequest if len(body) < LARGE_BODY else wire.LargeResponseRequest)
     if not wanted.input:
         raise invalid("input", "there is nothing to answer")
@@ -52,9 +54,15 @@ def read_request(body: bytes) -> Request:
         else wanted.input
     )
     named = wanted.model if wanted.model != "default_routing" else None
+    ranked = (
+        _ranked(wanted.priority_order)
+        if wanted.priority_order and (named or _ALIAS).startswith(_ALIAS)
+        else ()
+    )
+    session = wanted.session_id or session
     request = Request(
         dialect=NAME,
-        model=named or wanted.routing_policy_id or "default",
+        model=(named or wanted.routing_policy_id or policy or "default").removeprefix(_ALIAS),
         spelling=_EFFORT_SPELLING if wanted.reasoning else _SPELLING,
         messages=[_read_item(item, at) for at, item in enumerate(items)],
         max_output_tokens=wanted.max_tokens,
@@ -66,14 +74,23 @@ def read_request(body: bytes) -> Request:
         reasoning=_read_reasoning(wanted),
         service_tier=wanted.service_tier,
         stream=bool(wanted.stream),
+        restartable=bool(wanted.stream),
         wants_report=bool(wanted.include_routing_metadata),
     )
     if wanted.tools or wanted.tool_choice:
         _read_tools(wanted, request)
-    if wanted.vendor or wanted.vendors or wanted.project_id or wanted.customer or wanted.tags:
+    if (
+        wanted.vendor
+        or wanted.vendors
+        or wanted.project_id
+        or wanted.customer
+        or wanted.tags
+        or ranked
+        or session
+    ):
         vendors = (wanted.vendor,) if wanted.vendor else tuple(wanted.vendors or ())
         tags = tuple((tag.key, tag.value) for tag in wanted.tags or ())
-        request.attribution = Attribution(vendors, wanted.project_id, wanted.customer, tags)
+        request.attribution = Attribution(vendors, wanted.project_id, wanted.customer, tags, ranked, session)
     if wanted.unknown or wanted.store or wanted.thinking or wanted.reasoning or wanted.vendors:
         holders = ((), wanted), (("thinking",), wanted.thinking), (("reasoning",), wanted.reasoning)
         # Of two settings for one thing, the one that is overruled is reported.
@@ -84,6 +101,11 @@ def read_request(body: bytes) -> Request:
         request.extras = gather(NAME, *holders, store=wanted.store or None, **overruled)
         mark_essential(request.extras, _CONSTRAINTS)
     return request
+
+
+def _ranked(order: list[str | wire.Ranked]) -> tuple[str, ...]:
+    entries = (wire.Ranked(model=each) if isinstance(each, str) else each for each in order)
+    return tuple(each.model for each in sorted(entries, key=lambda each: each.priority))
 
 
 def read_embed_request(body: bytes) -> EmbedRequest:

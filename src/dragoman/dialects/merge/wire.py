@@ -76,6 +76,11 @@ class Tag(Wire):
     value: str
 
 
+class Ranked(Wire):
+    model: str
+    priority: int = 0
+
+
 class ResponseRequest(Wire):
     input: str | list[Item]
     model: str | None = None
@@ -99,6 +104,8 @@ class ResponseRequest(Wire):
     project_id: str | None = None
     customer: str | None = None
     store: bool | None = None
+    session_id: str | None = None
+    priority_order: Annotated[list[str | Ranked], Meta(max_length=50)] | None = None
 
 
 class DecodedItem(Item):

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from dragoman.core.calls import NANOS_PER_USD, Call
+from dragoman.core.calls import NANOS_PER_USD, Call, Decision
 from dragoman.core.events import End, Event, Failure, Finish
 from dragoman.core.hosted import Citation
 from dragoman.core.messages import Media, Opaque, Part, Text, Thinking, ToolCall
@@ -73,6 +73,13 @@ class MergeWriter:
             frames.append(encode({"id": self._call.id, "object": "response.error", "error": failure}))
         self.flush_in = None
         return data_events(frames)
+
+    def restart(self) -> bytes:
+        """Tells the client to discard what it has, as another model begins anew."""
+        self._reply, self._next_snapshot, self._snapshot_size = Reply(), 0.0, 0
+        return data_events(
+            [encode({"fallback_restart": True, "model": self._call.model, "vendor": self._call.provider})]
+        )
 
     def _snapshot(self, kind: str, reply: Reply) -> Document:
         call, finished = self._call, kind != "response.stream"
@@ -186,24 +193,28 @@ def _usage(usage: Usage, cost: float | None) -> Document:
 
 
 def _routing(call: Call, cost: float | None) -> Document:
-    total, first, last = call.elapsed_ms(), call.attempts[0], call.attempts[-1]
-    if passed_over := [f"{attempt.model} ({attempt.status})" for attempt in call.attempts[:-1]]:
-        reason = f"Next in order after {', '.join(passed_over)}"
-    else:
-        reason = f"First model of route {call.route}" if call.route else "The request named this model"
+    total, decision = call.elapsed_ms(), call.decision or Decision("", "")
+    served = next((each for each in reversed(call.attempts) if each.error is None), None)
     return {
-        "policy_id": call.route,
+        "policy_id": decision.policy_id or None,
         "policy_name": call.route,
-        "strategy": "priority" if call.route else None,
-        "intelligent_routing_used": False,
-        "routing_reason": reason,
+        "strategy": decision.strategy or None,
+        "intelligent_routing_used": decision.complexity is not None,
+        "complexity_score": decision.complexity,
+        "adjusted_score": decision.adjusted,
+        "selected_tier": decision.tier,
+        "total_tiers": decision.tiers,
+        "routing_reason": served.reason or "The request named this model"
+        if served
+        else "From the response cache",
         "model_requested": call.requested_model,
         "model_used": call.model,
         "vendor_used": call.provider,
         "cost_usd": cost,
         "latency": {
-            "routing_decision_ms": round(first.started_ms, 3),
-            "llm_call_ms": round(total - last.started_ms, 3),
+            "policy_lookup_ms": decision.lookup_ms,
+            "routing_decision_ms": decision.decision_ms,
+            "llm_call_ms": served.duration_ms if served else 0,
             "total_ms": round(total, 3),
         },
     }

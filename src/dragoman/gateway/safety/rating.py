@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dragoman.accounts.ledger import Ledger
 from dragoman.accounts.purses import Demand
 from dragoman.accounts.tab import Tab
+from dragoman.catalog.catalog import Catalog
 from dragoman.core.errors import GatewayError
 from dragoman.core.losses import unsupported
 from dragoman.core.messages import Media
@@ -38,12 +39,12 @@ QUESTIONS = {
 
 
 class Rater:
-    def __init__(self, gateway: "Gateway", ledger: Ledger, model: str) -> None:
+    def __init__(self, gateway: "Gateway", ledger: Ledger, model: str, catalog: Catalog) -> None:
         self.model = model
         self._gateway = gateway
         self._ledger = ledger
         self._judge = Judge(gateway, ledger, OPERATION)
-        profiles = [target.profile for target in gateway.catalog.resolve(model).targets]
+        profiles = [target.profile for target in catalog.resolve(model).targets]
         self._profile = profiles[0]
         self._moderates = "moderation" in self._profile.has
         # A character can be several tokens, and the question and the answer need room too.

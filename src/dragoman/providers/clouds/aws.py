@@ -37,8 +37,8 @@ class AwsRemote(CloudRemote[Keys]):
 
         # Keys from a file do not renew themselves, so the file is read again.
         if not hasattr(self._source, "refresh_needed"):
-            session = Session(profile=self._provider.config.aws_profile)
-            session.set_config_variable("region", self._provider.config.region)
+            session = Session(profile=self.provider.config.aws_profile)
+            session.set_config_variable("region", self.provider.config.region)
             self._source = session.get_credentials()
         if self._source is None:
             raise NoCredentialsError
@@ -61,7 +61,7 @@ class AwsRemote(CloudRemote[Keys]):
         canonical = "\n".join(
             ("POST", quote(address.request.url.raw_path), "", lines, names, digest.hexdigest())
         )
-        scope = f"{moment[:8]}/{self._provider.config.region}/{_SERVICE}/aws4_request"
+        scope = f"{moment[:8]}/{self.provider.config.region}/{_SERVICE}/aws4_request"
         statement = f"AWS4-HMAC-SHA256\n{moment}\n{scope}\n{sha256(canonical.encode()).hexdigest()}"
         signature = hmac.digest(
             _signing_key(credential.secret_key, scope), statement.encode(), "sha256"

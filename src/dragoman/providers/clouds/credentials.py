@@ -46,7 +46,7 @@ class CloudRemote(Remote, ABC, Generic[T]):
 
     async def send(self, target: Target, outgoing: Outgoing) -> Body:
         credential = await self._credential()
-        address = self._address(self._provider.base_url, None, outgoing.path, outgoing.headers)
+        address = self._address(self.provider.base_url, None, outgoing.path, outgoing.headers)
         data = outgoing.encoded()
         try:
             return await self.post_to(

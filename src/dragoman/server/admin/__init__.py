@@ -3,12 +3,12 @@
 from aiohttp import web
 
 from dragoman.dialects import openai_chat
-from dragoman.server.admin import records, reports
+from dragoman.server.admin import records, reports, routing
 from dragoman.server.admin.openapi import describe
 from dragoman.server.exchange import Exchange
 from dragoman.server.routes import Api, Route
 
-ENDPOINTS = (*records.ENDPOINTS, *reports.ENDPOINTS)
+ENDPOINTS = (*records.ENDPOINTS, *reports.ENDPOINTS, *routing.ENDPOINTS)
 
 
 async def _openapi(exchange: Exchange) -> web.StreamResponse:

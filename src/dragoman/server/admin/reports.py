@@ -16,7 +16,7 @@ from dragoman.accounts.directory import Directory
 from dragoman.accounts.entries import Bodies, Entry
 from dragoman.accounts.periods import DAY, END_OF_TIME
 from dragoman.accounts.records import ADMIN
-from dragoman.core.calls import Attempt
+from dragoman.core.calls import Attempt, Decision
 from dragoman.core.errors import Fault, GatewayError, invalid
 from dragoman.core.usage import Usage
 from dragoman.server.admin.endpoints import Endpoint
@@ -145,6 +145,8 @@ class LogView(Struct):
     error: str | None
     duration_ms: float
     first_output_ms: float | None
+    decision: Decision | None
+    cache_hit: bool | None
     attempts: list[Attempt]
     input_tokens: int | None
     output_tokens: int | None

@@ -95,6 +95,7 @@ class NewKeyView(KeyView):
 
 class ProjectView(BudgetedView):
     store_bodies: bool
+    zero_retention: bool
     archived_at: datetime | None
 
 
