@@ -217,7 +217,7 @@ def test_counting_sends_the_system_text_and_tools_and_nothing_else(gateway, prov
     }
     assert provider.body == {"model": "claude-sonnet-4-5", **asked}
     counted = gateway.post(f"/v1beta/models/{SONNET}:countTokens", {"contents": user_parts({"text": "Hi"})})
-    assert counted.json == {"totalTokens": 42} and provider.body.keys() == {"model", "messages"}
+    assert counted.json["totalTokens"] == 42 and provider.body.keys() == {"model", "messages"}
 
 
 def test_schemas_take_a_form_that_claude_accepts(gateway, provider):

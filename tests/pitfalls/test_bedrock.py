@@ -458,6 +458,9 @@ def test_tokens_are_counted_by_the_model_and_not_by_its_inference_profile(gatewa
 
     response = gateway.post(f"/v1beta/models/{CLAUDE}:countTokens", {"generateContentRequest": request})
 
-    assert response.json == {"totalTokens": 21}
+    assert response.json == {
+        "totalTokens": 21,
+        "promptTokensDetails": [{"modality": "TEXT", "tokenCount": 21}],
+    }
     assert provider.seen[0].path == "/model/anthropic.claude-sonnet-4-5-20250929-v1%3A0/count-tokens"
     assert provider.body["input"]["converse"].keys() == {"messages", "system", "toolConfig"}

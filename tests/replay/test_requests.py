@@ -102,7 +102,10 @@ def test_content_arrives_or_the_request_is_refused_by_name(gateway, provider, cl
         if client != dialect and not re.search(r'"format":"(?!wav|mp3)\w+"}}', provider.seen[0].raw.decode()):
             validate(*SPECS[dialect], body)
 
-    exchanges = accepted(client)
+    # A cache that Google holds means nothing to another provider.
+    exchanges = [
+        each for each in accepted(client) if client == dialect or not each["request"].get("cachedContent")
+    ]
     check_all(exchanges, check, at_least=most(client, 1000))
     assert len(refused) < len(exchanges) / 4
 

@@ -40,5 +40,5 @@ def test_a_bad_file_leaves_the_old_config_running(tmp_path, providers, provider)
             refusal = gateway.post("/admin/reload", None)
             assert refusal.status == 400 and problem in refusal.text
             assert vendor(ask(gateway, "gemini", "chat")) == "a"
-        (tmp_path / "config.toml").write_text(providers + "[files]\nquota_mb = 7")
+        (tmp_path / "config.toml").write_text(providers + "[files]\nproject_quota_mb = 7")
         assert admin(gateway, "POST", "/reload")["warnings"] == ["[files] takes effect at the next start"]

@@ -3,6 +3,7 @@
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import Fault, GatewayError
+from dragoman.core.losses import Losses
 from dragoman.core.requests import Request
 from dragoman.gateway.adapt import Plan, adapt
 from dragoman.gateway.guard import Guard
@@ -52,6 +53,8 @@ class Planner:
                 Guard(target, plan.copies).check_messages(adapted)
         if not native:
             if not paired:
+                if request.extras:  # The calls may be in a stored conversation, which is then the cause.
+                    Losses().discard(request.extras)
                 request.messages = pair_up(request.messages, losses)
             last = request.messages[-1] if request.messages else None
             if last and last.role == "assistant" and "prefill" not in target.profile.has:

@@ -13,6 +13,7 @@ from dragoman.core.usage import TokenCount
 from dragoman.dialects.gemini import resources
 from dragoman.gateway.blame import another_model_might_serve
 from dragoman.gateway.stored_files import find_file
+from dragoman.resources.files import refuse_if_zero_retention
 from dragoman.server.exchange import Exchange
 from dragoman.server.routes import Route
 from dragoman.store.rows import new_row_id
@@ -20,6 +21,7 @@ from dragoman.store.rows import new_row_id
 
 async def _create(exchange: Exchange) -> web.StreamResponse:
     content, shelf, tab = await exchange.body(), exchange.services.shelf, exchange.tab
+    refuse_if_zero_retention(tab)
     wanted = resources.read_cache(content)
     expires_at, prefix = wanted.expiry(), exchange.open_call("count", content, lambda _: wanted.prefix())
     count, now = await _count(exchange, prefix), time.time()

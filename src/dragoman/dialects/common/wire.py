@@ -96,6 +96,8 @@ def _rebuild(raw: Raw, hint: Any, path: str, protobuf: bool, error: msgspec.Vali
     opening = bytes(memoryview(raw)[:1])
     if struct and opening == b"{":
         return _build_struct(raw, struct, path, protobuf)
+    if str(error).startswith("Expected `array` of length") and " - at " not in str(error):
+        raise malformed(path, f"e{str(error)[1:]}") from None
     if item and opening == b"[":
         return [_build(each, item, f"{path}[{at}]", protobuf) for at, each in enumerate(_decode_items(raw))]
     if protobuf and item:
