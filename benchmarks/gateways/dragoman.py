@@ -1,4 +1,4 @@
-"""Dragoman with its default settings, and the mock as one provider for each dialect."""
+"""Dragoman with its default settings, and the mock as one provider for each dialect, behind a route."""
 
 import signal
 import sys
@@ -13,7 +13,7 @@ from benchmarks.scripts import MODEL
 NAME = "dragoman"
 
 ADMIN_KEY = "dg_dummy_admin_key_for_benchmarks"
-_MODELS = {dialect: f"mock-{dialect}/{MODEL}" for dialect in PROVIDERS}
+_MODELS = {dialect: f"route-{dialect}" for dialect in PROVIDERS}
 
 
 def contender(pairs: list[Pair], wrapper: list[str]) -> Contender:
@@ -50,7 +50,10 @@ dialect = "{dialect}"
 base_url = "{mock_origin}{PROVIDERS[dialect].BASE_PATH}"
 api_key = "dummy-provider-key"
 
-[models."{_MODELS[dialect]}"]
+[models."mock-{dialect}/{MODEL}"]
 input_per_million = 1.0
 output_per_million = 4.0
+
+[routes.{_MODELS[dialect]}]
+models = ["mock-{dialect}/{MODEL}", "mock-{dialect}/second", "mock-{dialect}/third"]
 """

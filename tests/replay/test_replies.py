@@ -6,7 +6,6 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from dragoman.core.events import Delta
 from dragoman.core.losses import Losses
 from dragoman.dialects.common.reader import ReadOptions
 from dragoman.gateway.pipeline import PROVIDER_SIDES
@@ -167,16 +166,7 @@ def test_events_do_not_depend_on_where_the_network_splits(dialect):
         reader = PROVIDER_SIDES[dialect].reader(ReadOptions("", Losses()))
         events = []
         for chunk in [*(data[at : at + size] for at in range(0, len(data), size)), b""]:
-            for event in [] if reader.done else reader.feed(chunk):
-                last = events[-1] if events else None
-                # Deltas that arrive together are read as one.
-                if type(last) is type(event) is Delta and (last.candidate, last.kind) == (
-                    event.candidate,
-                    event.kind,
-                ):
-                    last.text += event.text
-                else:
-                    events.append(event)
+            events += [] if reader.done else reader.feed(chunk)
         return re.sub(r"call_[0-9a-f]{24}", "minted", msgspec.json.encode(events, enc_hook=repr).decode())
 
     def check(exchange):

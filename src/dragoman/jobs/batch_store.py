@@ -57,13 +57,13 @@ def _missing() -> GatewayError:
 
 
 class BatchStore:
-    def __init__(self, shelf: Shelf, config: Config) -> None:
+    def __init__(self, shelf: Shelf, settings: Callable[[], Config]) -> None:
+        self._settings, config = settings, settings()
         self._files = shelf.files
         self._uploads = shelf.uploads
         self._database = shelf.books.database
         self._lifetime = config.batches.hours * 3600
         self._retention = config.batches.retention_days * 86400
-        self._longest = config.server.max_body_mb << 20
 
     async def prepare(self, tab: Tab, inline: bytes, **fields: Any) -> Batch:
         """Secures and counts the input of a batch that is not stored yet. `fields` are Batch's."""
@@ -140,7 +140,7 @@ class BatchStore:
         return await self._files.read_all(file) if file and file.size <= (most or file.size) else None
 
     def _items(self, batch: Batch) -> AsyncIterator[list[Item]]:
-        return read_items(self._input(batch), self._longest)
+        return read_items(self._input(batch), self._settings().server.max_body_mb << 20)
 
     async def _input(self, batch: Batch) -> AsyncIterator[bytes]:
         file, offset = await self._files.find(batch.project, _input_name(batch), held=True), 0

@@ -37,7 +37,7 @@ _ENGINE_EMBEDDINGS = 8
 
 class Batches:
     def __init__(self, gateway: Gateway, shelf: Shelf, formats: Iterable[BatchFormat]) -> None:
-        self.store = BatchStore(shelf, gateway.config)
+        self.store = BatchStore(shelf, lambda: gateway.config)
         self._gateway = gateway
         self._books = shelf.books
         self._formats = {format.name: format for format in formats}

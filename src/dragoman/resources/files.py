@@ -41,7 +41,7 @@ def missing(name: str) -> GatewayError:
 
 def refuse_if_zero_retention(tab: Tab) -> None:
     if tab.zero_retention:
-        problem = "This project retains nothing, so it cannot have files, caches, batches or generated media"
+        problem = "This project retains nothing, so it cannot have files, caches, batches or video"
         raise GatewayError(Fault.FORBIDDEN, problem, code="zero_retention", final=True)
 
 

@@ -80,8 +80,7 @@ class ChatReader(ReplyReader):
         regular = self.streamed
         for choice in frame.choices:
             track = self.tracks.get(choice.index) or self.track(choice.index)
-            if choice.logprobs:
-                tokens = choice.logprobs.content or choice.logprobs.refusal or ()
+            if choice.logprobs and (tokens := choice.logprobs.content or choice.logprobs.refusal):
                 track.events.append(Logprobs(track.index, [_read_token(token) for token in tokens]))
             if (output := choice.delta) is None or not regular:
                 output = choice.message or output
