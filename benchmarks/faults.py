@@ -92,4 +92,5 @@ async def measure(fault: str) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not all([asyncio.run(measure(fault)) for fault in FAULTS]))
+    met = [asyncio.run(measure(fault)) for fault in FAULTS]
+    sys.exit(not all(met))

@@ -178,6 +178,6 @@ def test_the_openapi_document_is_valid_and_describes_real_replies(gateway):
     openapi_spec_validator.validate(document)
     new_key(gateway, budget_usd=1)
     for path, methods in document["paths"].items():
-        if "{" not in path:
+        if "{" not in path and "get" in methods:
             schema = methods["get"]["responses"]["200"]["content"]["application/json"]["schema"]
             jsonschema.validate(gateway.get(path).json, {**schema, "components": document["components"]})

@@ -33,13 +33,13 @@ def test_googles_sdk_uploads_lists_downloads_and_deletes(gateway, client):
     assert (file.sha256_hash, file.uri) == (hash_of(LARGE), f"{gateway.url}/v1/{file.name}")
     assert abs(file.expiration_time - file.create_time - timedelta(hours=48)) < timedelta(seconds=1)
     assert client.files.get(name=file.name) == file and client.files.download(file=file.name) == LARGE
-    names = [upload(client, b"x", name=f"mine-{n}").name for n in range(3)]
+    names = [upload(client, b"only mine-%d" % n, name=f"mine-{n}").name for n in range(3)]
     assert [each.name for each in client.files.list(config={"page_size": 2})] == [*names[::-1], file.name]
     with pytest.raises(errors.ClientError, match="already exists"):
         upload(client, b"x", name="mine-0")
-    stored = len(blobs(gateway))
+    [blob] = [path for path in blobs(gateway) if path.read_bytes() == b"only mine-0"]
     client.files.delete(name="mine-0")
-    assert len(blobs(gateway)) == stored - 1 and upload(client, b"y", name="mine-0").size_bytes == 1
+    assert not blob.exists() and upload(client, b"y", name="mine-0").size_bytes == 1
 
 
 def test_another_project_reaches_nothing_of_a_file(gateway, provider, client):

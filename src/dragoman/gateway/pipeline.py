@@ -144,6 +144,8 @@ class Gateway:
                 plan.request.max_output_tokens = cap
                 call.losses.emulate(request.path("max_output_tokens"))
                 outgoing = write(plan.request)
+            if target.provider.name != LOCAL:
+                outgoing = outgoing.sealed()
             if call.bodies is not None:
                 call.keep_body("provider_request", outgoing.encoded(), anew=True)
             generation = Generation(meter, can_write)

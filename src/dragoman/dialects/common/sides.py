@@ -57,6 +57,10 @@ class Outgoing(Struct, gc=False):
             self._encoded = encode(self.document)
         return self._encoded
 
+    def sealed(self) -> "Outgoing":
+        """The bytes alone. A document costs far less to free now than once it has left the CPU's cache."""
+        return Outgoing(self.path, {}, self.headers, self.encoded())
+
 
 def _cannot_embed(*_: object) -> NoReturn:
     raise unsupported("model", "embeddings")

@@ -59,6 +59,6 @@ def alternating(
         else:
             turns.append(Message(role, parts, path=message.path))
     for turn in turns:
-        if turn.role == "user" and len(turn.parts) > 1:
+        if len(turn.parts) > 1 and turn.role == "user":
             turn.parts.sort(key=lambda part: type(part) is not ToolResult)
     return system, turns
