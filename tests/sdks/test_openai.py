@@ -6,6 +6,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
+from tests.support.accounts import eventually
 from tests.support.samples import chat_tools
 
 
@@ -63,3 +64,21 @@ def test_models_and_errors(client):
     with pytest.raises(openai.BadRequestError) as raised:
         client.chat.completions.create(**asking("word " * 40_000))
     assert raised.value.code == "context_length_exceeded"
+
+
+def test_a_batch_reads_an_uploaded_file(client):
+    notes = client.files.create(file=("notes.txt", b"The door code is 4711."), purpose="user_data")
+    content = [
+        {"type": "file", "file": {"file_id": notes.id}},
+        {"type": "text", "text": "What is the door code?"},
+    ]
+    body = {"model": "default", "messages": [{"role": "user", "content": content}], "temperature": 0}
+    line = json.dumps({"custom_id": "a", "body": {**body, "max_tokens": 20}})
+    file = client.files.create(file=line.encode(), purpose="batch")
+    batch = client.batches.create(
+        input_file_id=file.id, endpoint="/v1/chat/completions", completion_window="24h"
+    )
+    output = eventually(lambda: client.batches.retrieve(batch.id).output_file_id)
+    assert (
+        "4711" in client.files.content(output).json()["response"]["body"]["choices"][0]["message"]["content"]
+    )

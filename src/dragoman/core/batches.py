@@ -1,10 +1,12 @@
 """A batch of requests, as the dialects show it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 Ending = Literal["succeeded", "failed", "cancelled", "expired"]
+# The codes of the errors that a stopped batch gives its unfinished items.
+CANCELLED, EXPIRED = "batch_cancelled", "batch_expired"
 
 
 class Batch(Struct, frozen=True, kw_only=True):
@@ -24,10 +26,11 @@ class Batch(Struct, frozen=True, kw_only=True):
     strict: bool
 
     format: str  # The name of the BatchFormat that reads its lines.
-    model: str
+    model: str  # Empty unless all of its requests name one model.
     display_name: str = ""
     priority: int = 0
     input_file: str | None = None  # None if the requests came inline, in which case the results go inline.
+    details: dict[str, Any] = {}  # What only its dialect reads.
 
     state: Literal["pending", "running", Ending] = "pending"
     ending: Ending | None = None  # Set while it is being stopped.
@@ -37,7 +40,12 @@ class Batch(Struct, frozen=True, kw_only=True):
     # Items that a stopped batch never ran are in neither count.
     succeeded: int = 0
     failed: int = 0
+    totals: dict[str, int] = {}  # The sum of its format's tallies, once it has ended.
 
     @property
     def output_file(self) -> str:
         return f"batch{self.id}"
+
+    @property
+    def error_file(self) -> str:
+        return f"errors{self.id}"

@@ -1,11 +1,14 @@
 """The resources that the gateway keeps, as the dialects show them."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
 
 # A `held` file is not the client's to see: it is a cache's or a job's own content, or its hold on a file.
 Purpose = Literal["prompt", "batch_output", "generated", "held"]
+# How OpenAI's and Anthropic's clients know a file. Providers' own ids never have this form.
+FILE_ID = re.compile(r"file[-_](dg[0-9a-f]{30})")
 
 
 class File(Struct, frozen=True, kw_only=True):
@@ -30,6 +33,7 @@ class File(Struct, frozen=True, kw_only=True):
     error: str | None = None
     location: str | None = None  # Of a registered file.
     upload_digest: str | None = None
+    label: str | None = None  # What its uploader said it is for.
 
 
 class Cache(Struct, frozen=True, kw_only=True):

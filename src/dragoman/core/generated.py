@@ -46,6 +46,7 @@ class Images(Struct):
     samples: list[Sample]
     usage: Usage | None = None
     notes: list[dict[str, Any]] = []  # Entries that are about no one image.
+    settings: dict[str, str] = {}  # Those that the provider says it used, by OpenAI's names.
 
 
 class Status(Struct, frozen=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import invalid
+from dragoman.core.files import FILE_ID
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Extras, Media, Message, Opaque, Part, Text, ToolResult, decoded, media_in
 from dragoman.dialects.common.media import decode_text, sniff
@@ -96,6 +97,8 @@ class MediaAdapter:
         return replace(media, media_type=media_type or expected, data=data, url=None, original=None)
 
     async def _media(self, media: Media) -> list[Part]:
+        # A client that names a file by its id has not chosen a form, so it gets one that is known to work.
+        native = self._native and not FILE_ID.fullmatch(media.url or "")
         if id(media) in self._resolved:
             media = self._resolved[id(media)]
         elif media.url and self._must_fetch(media):
@@ -104,7 +107,7 @@ class MediaAdapter:
                 return [Text(f"[The gateway would fetch {media.url} and send it here.]", path=media.path)]
             media = self._inlined(media, *self._fetched[media.url])
         kind = media.kind
-        if media.data is None or self._profile.allows(kind, self._native):
+        if media.data is None or self._profile.allows(kind, native):
             return [media]
         parts: list[Part]
         if kind == "text_file":

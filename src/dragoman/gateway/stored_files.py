@@ -11,7 +11,7 @@ from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
 from dragoman.catalog.providers import Provider
 from dragoman.core.errors import NOT_READY, Fault, GatewayError, invalid
-from dragoman.core.files import File
+from dragoman.core.files import FILE_ID, File
 from dragoman.core.losses import unsupported
 from dragoman.core.messages import Media
 from dragoman.gateway.estimates import stored_tokens
@@ -27,7 +27,7 @@ MAX_INLINE_BYTES = 100 * 2**20  # In one request.
 
 _LEAST_UPLOADED = 256 * 2**10
 _RETRY_SECONDS = 90
-_FILE_URL = re.compile(r"(?:https?://[^?#]+/v1(?:beta|alpha)?/)?files/([a-z0-9-]+)(?::download)?(?:\?.*)?")
+_FILE_URL = re.compile(r"(?:https?://[^?#]+/v1(?:beta|alpha)?/)?files/([a-z0-9_-]+)(?::download)?(?:\?.*)?")
 _GOOGLE = "generativelanguage.googleapis.com"
 
 
@@ -39,7 +39,7 @@ def holder_of(provider: Provider, *more: str) -> str:
 
 def file_name_in(media: Media) -> str | None:
     named = _FILE_URL.fullmatch(media.url or "")
-    return named[1] if named else None
+    return named[1] if named else media.url if FILE_ID.fullmatch(media.url or "") else None
 
 
 async def find_file(shelf: Shelf, project: str, media: Media, target: Target | None = None) -> File | None:

@@ -15,7 +15,8 @@ from dragoman.catalog.config import Config
 from dragoman.core.batches import Batch
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.files import File
-from dragoman.dialects.common.batching import Item
+from dragoman.dialects.common.batching import BatchFormat, Item
+from dragoman.jobs.batch_outputs import write_outputs
 from dragoman.jobs.lines import check_opening, read_items
 from dragoman.resources.files import expire
 from dragoman.resources.shelf import Shelf
@@ -59,6 +60,7 @@ def _missing() -> GatewayError:
 class BatchStore:
     def __init__(self, shelf: Shelf, settings: Callable[[], Config]) -> None:
         self._settings, config = settings, settings()
+        self._shelf = shelf
         self._files = shelf.files
         self._uploads = shelf.uploads
         self._database = shelf.books.database
@@ -109,10 +111,10 @@ class BatchStore:
         raise _missing()
 
     async def page(
-        self, project: str, formats: list[str], size: int, token: str | None
+        self, project: str, formats: list[str], size: int, token: str | None, reverse: bool = False
     ) -> tuple[list[Batch], str | None]:
         return await self._database.read(
-            lambda open: newest_first(open, Batch, batches, _shown(project, formats), size, token)
+            lambda open: newest_first(open, Batch, batches, _shown(project, formats), size, token, reverse)
         )
 
     async def unended(self) -> list[Batch]:
@@ -170,30 +172,25 @@ class BatchStore:
     async def _read(self, query: Select[Any]) -> list[Any]:
         return await self._database.read(lambda open: list(open.execute(query)))
 
-    async def conclude(self, batch: Batch, tab: Tab, not_run: Callable[[Item], bytes], **ending: Any) -> None:
+    async def conclude(
+        self, batch: Batch, format: BatchFormat, tab: Tab, not_run: Callable[[Item], bytes], **ending: Any
+    ) -> None:
         """Writes the output and ends the batch. After a crash it can be done again."""
         [batch] = await self._matching(batches.c.id == batch.id)
-        if begun := await self._files.find(batch.project, batch.output_file, held=True):
-            await self._files.delete(begun)
-        draft = self._files.draft(
-            tab,
-            batch.output_file,
-            purpose="batch_output" if batch.input_file else "held",
-            source="generated",
-            media_type="application/jsonl",
-            display_name=f"{batch.output_file}.jsonl",
-            expires_at=None,
-        )
-        await self._uploads.create(draft, self._output(batch, not_run))
+        totals = await write_outputs(self._shelf, batch, format, tab, partial(self._output, batch, not_run))
+        retention = min(self._retention, format.retention_days * 86400)
 
         def change(connection: Connection) -> None:
             now = time.time()
             ended = _change(
-                batch, {**ending, "ended_at": now, "kept_until": now + self._retention}, connection
+                batch,
+                {**ending, "ended_at": now, "kept_until": now + retention, "totals": totals},
+                connection,
             )
             connection.execute(delete(batch_results).where(batch_results.c.batch == batch.id))
             expire(_file(batch, _input_name(batch)), 0, connection)
-            expire(_file(batch, batch.output_file), now + self._retention, connection)
+            for name in (batch.output_file, batch.error_file):
+                expire(_file(batch, name), now + batch.details.get("output_seconds", retention), connection)
             _drop_if_deleted(ended, connection)
 
         await self._database.write(change)

@@ -13,7 +13,7 @@ from dragoman.accounts.books import background
 from dragoman.accounts.directory import check_usable
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.providers import LOCAL
-from dragoman.core.batches import Batch
+from dragoman.core.batches import CANCELLED, EXPIRED, Batch
 from dragoman.core.errors import Fault, GatewayError, internal_error
 from dragoman.dialects.common.batching import BatchFormat, Item
 from dragoman.gateway.pipeline import Gateway
@@ -61,8 +61,10 @@ class Batches:
     async def create(self, tab: Tab, format: BatchFormat, inline: bytes, **fields: Any) -> Batch:
         """`inline` is JSONL, unless `fields` name an `input_file`."""
         refuse_if_zero_retention(tab)
-        self._gateway.router.card(fields["model"], tab)
+        if fields["model"]:
+            self._gateway.router.card(fields["model"], tab)
         batch = await self.store.prepare(tab, inline, format=format.name, **fields)
+        batch = replace(batch, expires_at=min(batch.expires_at, batch.created_at + format.hours * 3600))
 
         async def add() -> None:
             await self.store.add(batch)
@@ -102,9 +104,14 @@ class Batches:
 
     def _check(self, run: Run) -> None:
         if run.batch.ending:
-            run.stop(run.batch.ending, GatewayError(Fault.ABANDONED, "The batch was cancelled"))
+            run.stop(
+                run.batch.ending, GatewayError(Fault.ABANDONED, "The batch was cancelled", code=CANCELLED)
+            )
         elif time.time() >= run.batch.expires_at:
-            run.stop("expired", GatewayError(Fault.TIMEOUT, "The batch expired before it was finished"))
+            run.stop(
+                "expired",
+                GatewayError(Fault.TIMEOUT, "The batch expired before it was finished", code=EXPIRED),
+            )
         try:
             check_usable(run.key)
         except GatewayError as error:
@@ -156,7 +163,9 @@ class Batches:
             try:
                 self._books.ledger.check_writable()
                 await self._books.ledger.flush()
-                await self.store.conclude(run.batch, run.open_tab(), not_run, state=run.ending, **why)
+                await self.store.conclude(
+                    run.batch, run.format, run.open_tab(), not_run, state=run.ending, **why
+                )
                 break
             except StoreError:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""Generating images. Each is returned, and also kept as a file."""
+"""Generating images. Each is returned, and can also be kept as a file."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from dragoman.resources.uploads import once
 
 
 async def generate_images(
-    studio: Studio, request: MediaRequest, tab: Tab
+    studio: Studio, request: MediaRequest, tab: Tab, keep: bool = True
 ) -> tuple[Images, list[File | None]]:
     """Records the call in the ledger itself."""
 
@@ -56,7 +56,7 @@ async def generate_images(
         except GatewayError as error:
             raise attribute(error, meter.target) from None
     ledger.check_writable()
-    return images, [await _keep(studio, sample, tab) for sample in images.samples]
+    return images, [await _keep(studio, sample, tab) for sample in images.samples if keep]
 
 
 async def _keep(studio: Studio, sample: Sample, tab: Tab) -> File | None:

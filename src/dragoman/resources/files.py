@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, insert, or_, select, update
 
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.config import FilesConfig
 from dragoman.core.errors import Fault, GatewayError, Quota, invalid
-from dragoman.core.files import File, Purpose
+from dragoman.core.files import FILE_ID, File, Purpose
 from dragoman.store.blobs import Blobs
 from dragoman.store.database import Database, StoreError
 from dragoman.store.rows import new_row_id, newest_first, records
@@ -33,8 +33,14 @@ def _alive() -> ColumnElement[bool]:
     return or_(files.c.expires_at.is_(None), files.c.expires_at > time.time())
 
 
+def no_such_file(name: str) -> GatewayError:
+    return GatewayError(Fault.NOT_FOUND, f"No such file: {name[:80]}", code="file_not_found", final=True)
+
+
 def missing(name: str) -> GatewayError:
-    """Google's answer, which does not tell another project's file from none."""
+    """Each API's own answer, which does not tell another project's file from none."""
+    if FILE_ID.fullmatch(name):
+        return no_such_file(name)
     problem = f"You do not have permission to access the File {name[:80]} or it may not exist."
     return GatewayError(Fault.FORBIDDEN, problem, code="file_not_found", final=True)
 
@@ -62,6 +68,8 @@ class Files:
         file = File(id=row_id, blob=row_id, name=name, created_at=now, updated_at=now, **fields)
         if file.purpose != "held" and not _NAME.fullmatch(name):
             raise invalid("file.name", "expected up to 40 of a-z, 0-9 and dashes, with no dash at either end")
+        if FILE_ID.fullmatch(name):
+            raise invalid("file.name", "this form is kept for files' ids")
         if len(file.display_name) > 512 or "\0" in file.display_name:
             raise invalid("file.displayName", "expected at most 512 characters of text")
         if not _MEDIA_TYPE.fullmatch(file.media_type):
@@ -120,9 +128,8 @@ class Files:
         if not name.isprintable():
             return None
         shown = (files.c.state != "uploading") & (files.c.purpose != "held")
-        found = await self.matching(
-            files.c.project == project, files.c.name == name, *(() if held else (shown,))
-        )
+        named = files.c.id == by_id[1] if (by_id := FILE_ID.fullmatch(name)) else files.c.name == name
+        found = await self.matching(files.c.project == project, named, *(() if held else (shown,)))
         return found[0] if found else None
 
     async def get(self, project: str, name: str, held: bool = False) -> File:
@@ -136,11 +143,19 @@ class Files:
         )
 
     async def page(
-        self, project: str, purposes: tuple[Purpose, ...], size: int, token: str | None
+        self,
+        project: str,
+        purposes: tuple[Purpose, ...],
+        size: int,
+        token: str | None,
+        *conditions: ColumnElement[bool],
+        reverse: bool = False,
     ) -> tuple[list[File], str | None]:
         where = (files.c.project == project) & files.c.purpose.in_(purposes) & (files.c.state != "uploading")
         return await self.database.read(
-            lambda open: newest_first(open, File, files, where & _alive(), size, token)
+            lambda open: newest_first(
+                open, File, files, and_(where, _alive(), *conditions), size, token, reverse
+            )
         )
 
     def hold(self, file: File, name: str, expires_at: float) -> File:

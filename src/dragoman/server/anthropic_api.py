@@ -9,6 +9,7 @@ from dragoman.dialects import anthropic
 from dragoman.dialects.anthropic import models
 from dragoman.dialects.anthropic.read_request import Headers, read_count_request, read_request
 from dragoman.dialects.anthropic.write_reply import AnthropicWriter, write_count
+from dragoman.server import anthropic_batches, anthropic_files
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, generate
 from dragoman.server.routes import Api, Route
@@ -32,6 +33,10 @@ def _count(exchange: Exchange) -> Awaitable[web.StreamResponse]:
     return count(exchange, partial(read_count_request, headers=_switches(exchange)), write_count)
 
 
+def _create_batch(exchange: Exchange) -> Awaitable[web.StreamResponse]:
+    return anthropic_batches.create(exchange, _switches(exchange))
+
+
 async def _list_models(exchange: Exchange) -> web.StreamResponse:
     return exchange.respond_json(models.write_models(exchange.model_cards(), exchange.http.query))
 
@@ -48,5 +53,8 @@ API = Api(
         Route("POST", "/messages/count_tokens", _count),
         Route("GET", "/models", _list_models),
         Route("GET", "/models/{model+}", _get_model),
+        *anthropic_files.ROUTES,
+        *anthropic_batches.ROUTES,
+        Route("POST", "/messages/batches", _create_batch),
     ),
 )

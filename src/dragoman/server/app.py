@@ -9,12 +9,14 @@ from dragoman.dialects import anthropic, gemini, openai_chat
 from dragoman.server import (
     admin,
     anthropic_api,
+    anthropic_batches,
     gemini_api,
     gemini_batches,
     gemini_files,
     gemini_media,
     merge_api,
     openai_api,
+    openai_batches,
     responses_api,
 )
 from dragoman.server.exchange import Exchange, Services
@@ -31,7 +33,7 @@ APIS = (
     admin.API,
     gemini_media.VERTEX_API,
 )
-BATCH_FORMATS = gemini_batches.FORMATS
+BATCH_FORMATS = (*gemini_batches.FORMATS, *openai_batches.FORMATS, anthropic_batches.FORMAT)
 # Merge's SDK looks for its health checks one level above its base URL.
 _HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz", "/merge/ready"}
 

@@ -9,6 +9,7 @@ from dragoman.dialects.openai_chat import models
 from dragoman.dialects.openai_chat.embeddings import read_embed_request, write_embeddings
 from dragoman.dialects.openai_chat.read_request import read_request
 from dragoman.dialects.openai_chat.write_reply import ChatWriter
+from dragoman.server import openai_batches, openai_files, openai_media
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import embed, generate
 from dragoman.server.routes import Api, Route
@@ -30,5 +31,8 @@ API = Api(
         Route("POST", "/embeddings", partial(embed, read=read_embed_request, write=write_embeddings)),
         Route("GET", "/models", _list_models),
         Route("GET", "/models/{model+}", _get_model),
+        *openai_files.ROUTES,
+        *openai_batches.ROUTES,
+        *openai_media.ROUTES,
     ),
 )

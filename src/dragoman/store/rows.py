@@ -36,12 +36,13 @@ def newest_first(
     where: ColumnElement[bool],
     size: int,
     token: str | None,
+    reverse: bool = False,
 ) -> tuple[list[R], str | None]:
     """A page, and the token of the next. A token stays good when the list changes."""
-    query = select(table).where(where).order_by(table.c.id.desc()).limit(size + 1)
+    query = select(table).where(where).order_by(table.c.id if reverse else table.c.id.desc()).limit(size + 1)
     if token:
         if not is_row_id(token):
             raise invalid("pageToken", "not a token from an earlier page")
-        query = query.where(table.c.id < token)
+        query = query.where(table.c.id > token if reverse else table.c.id < token)
     found: list[Any] = records(connection, kind, query)
     return found[:size], found[size - 1].id if len(found) > size else None

@@ -21,7 +21,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0006"
+REVISION = "0007"
 
 metadata = MetaData()
 
@@ -213,6 +213,7 @@ files = _record(
     Column("error", Text),
     Column("location", Text),
     Column("upload_digest", Text, index=True),
+    Column("label", Text),
     _required("updated_at", Double),
     Column("expires_at", Double, index=True),
     Index("files_by_name", "project", "name", unique=True),
@@ -259,6 +260,7 @@ batches = _record(
     *(Column(name, Text) for name in ("customer", "input_file", "ending", "error")),
     *(_required(name, BigInteger) for name in ("priority", "total", "succeeded", "failed")),
     Column("error_status", BigInteger),
+    *(Column(name, JSON, nullable=False, server_default="{}") for name in ("details", "totals")),
     _required("tags", JSON),
     _required("strict", Boolean),
     _required("deleted", Boolean),

@@ -23,7 +23,7 @@ from dragoman.dialects.anthropic.blocks import plain, read_call_id
 from dragoman.dialects.anthropic.hosted import DIRECT, OUR_INDEX, HostedReader
 from dragoman.dialects.anthropic.wire import NAME, REDACTED
 from dragoman.dialects.common.envelopes import unseal
-from dragoman.dialects.common.media import inline, linked, read_base64, read_string
+from dragoman.dialects.common.media import inline, linked, read_base64, read_string, stored
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import (
     ABSENT,
@@ -88,6 +88,8 @@ class ContentReader:
                 raise malformed(f"{path}.source", "expected an object")
             if source.type in ("base64", "url"):
                 return [_read_media(block, source, path)]
+            if source.type == "file" and (file := _read_file(block, source, path)):
+                return [file]
             if source.type == "text":
                 return _as_text(block, read_string(source.data, f"{path}.source.data"), path)
             if source.type == "content":
@@ -171,6 +173,14 @@ def _read_media(block: wire.Block, source: wire.Source, path: str) -> Media:
         media.original = Opaque(NAME, block.type, {"type": block.type, "source": kept, **title})
     media.path, media.filename = path, block.title
     media.extras = _extras(block, path, context=block.context)
+    return media
+
+
+def _read_file(block: wire.Block, source: wire.Source, path: str) -> Media | None:
+    file_id = read_string(source.undeclared("file_id") or ABSENT, f"{path}.source.file_id")
+    if (media := stored(file_id, path, block.title)) and source.unknown:
+        del source.unknown["file_id"]
+        media.extras = _extras(block, path, context=block.context)
     return media
 
 

@@ -1,6 +1,7 @@
 """What a dialect gives the batch runner."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
@@ -32,3 +33,9 @@ class BatchFormat(Struct, frozen=True, kw_only=True):
     write_embeddings: Callable[[EmbedRequest, Embeddings, Call], bytes]
     # One JSON value, from the reply's body or the failure. It must not raise, whatever the line holds.
     write_result: Callable[[Batch, Item, bytes | GatewayError], bytes]
+    # What a result adds to its batch's `totals`. With `error_file`, one that counts as `failed` goes there.
+    tally: Callable[[bytes], Mapping[str, int]] | None = None
+    error_file: bool = False
+    # The API's own limits, where they are shorter than the config's.
+    hours: float = math.inf
+    retention_days: float = math.inf

@@ -11,6 +11,7 @@ import pybase64
 from msgspec import Raw
 
 from dragoman.core.errors import invalid, malformed
+from dragoman.core.files import FILE_ID
 from dragoman.core.messages import Media
 from dragoman.dialects.common.wire import encode
 
@@ -102,6 +103,13 @@ def linked(url: str, path: str, media_type: str = "", family: str = "") -> Media
         if family and not media_type.startswith(family + "/"):
             media_type = family + "/*"
     return Media(media_type, url=url, path=path)
+
+
+def stored(file_id: str | None, path: str, filename: str | None = None) -> Media | None:
+    """The gateway's file of this id or Gemini name. Any other id is a provider's own."""
+    if file_id and (FILE_ID.fullmatch(file_id) or file_id.startswith("files/")):
+        return Media("", url=file_id, filename=filename, path=path)
+    return None
 
 
 def type_of_name(name: str) -> str:

@@ -48,7 +48,11 @@ def _nearest_size(request: MediaRequest, sizes: tuple[tuple[int, int], ...], los
 
 def _write_images(request: MediaRequest, document: dict[str, Any], losses: Losses) -> MediaCall:
     count = document["n"] = request.count or 1
-    if request.aspect_ratio:
+    if request.native.get("as_base64"):
+        document["response_format"] = "b64_json"
+    if size := request.native.get("size"):
+        document["size"] = size
+    elif request.aspect_ratio:
         document["size"] = _nearest_size(request, _IMAGE_SIZES, losses)
     if (request.resolution or "1K").upper() != "1K":
         losses.drop(request.path("resolution"))
@@ -68,7 +72,9 @@ def _write_images(request: MediaRequest, document: dict[str, Any], losses: Losse
     for role, media in request.inputs:
         if role == "other" or (role == "mask" and "mask" in document):
             raise unsupported(media.path, "this input")
-        if role == "mask":
+        if role == "mask" and request.native.get("mask_is_transparent"):
+            document["mask"] = {"image_url": write_url(media)}
+        elif role == "mask":
             document["mask"] = {"image_url": write_url(_transparent_where_white(media))}
             losses.emulate(media.path)
         else:
@@ -133,6 +139,9 @@ class _Usage(Struct):
 class _ImagesReply(Struct):
     data: list[_Image]
     usage: _Usage | None = None
+    background: str | None = None
+    quality: str | None = None
+    size: str | None = None
 
 
 def _read_images(body: bytes) -> Images:
@@ -149,7 +158,8 @@ def _read_images(body: bytes) -> Images:
             prompt_modalities={"image": (counts.input_tokens_details or _Details()).image_tokens},
             output_modalities={"image": made.image_tokens},
         )
-    return Images(NAME, samples, usage)
+    settings = {"background": reply.background, "quality": reply.quality, "size": reply.size}
+    return Images(NAME, samples, usage, settings={name: each for name, each in settings.items() if each})
 
 
 class _Error(Struct):

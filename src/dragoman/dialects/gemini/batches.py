@@ -7,11 +7,12 @@ from msgspec import Meta, Raw
 
 from dragoman.core.batches import Batch
 from dragoman.core.errors import invalid
+from dragoman.dialects.common.resources import timestamp
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import ABSENT, Wire, camel_case, present
 from dragoman.dialects.gemini.batch_lines import EMBEDDING, GENERATION
 from dragoman.dialects.gemini.errors import write_status
-from dragoman.dialects.gemini.resources import refuse_unknown, timestamp
+from dragoman.dialects.gemini.resources import refuse_unknown
 from dragoman.dialects.gemini.wire import read_body
 
 KINDS = {GENERATION.name: "GenerateContentBatch", EMBEDDING.name: "EmbedContentBatch"}

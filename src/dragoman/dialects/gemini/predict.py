@@ -44,6 +44,8 @@ def _write(request: MediaRequest, model: str, losses: Losses) -> MediaCall:
         instance |= _with_media(request.native["instance"])
         parameters |= request.native["parameters"]
     else:
+        if request.native.get("size"):  # Only its shape can be asked for.
+            losses.emulate(request.path("aspect_ratio"))
         for role, media in request.inputs:
             if role != "image" or "image" in instance:
                 raise unsupported(media.path, "this input")

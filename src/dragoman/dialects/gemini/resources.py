@@ -12,6 +12,7 @@ from dragoman.core.errors import invalid, malformed
 from dragoman.core.files import Cache, File
 from dragoman.core.requests import Request
 from dragoman.dialects.common.paging import page_size
+from dragoman.dialects.common.resources import timestamp
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import ABSENT, Wire
 from dragoman.dialects.gemini import wire
@@ -20,10 +21,6 @@ from dragoman.dialects.gemini.read_request import read_prefix
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _DEFAULT_TTL = 3600
 _INVALID_ARGUMENT = 3
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def read_paging(query: Mapping[str, str], default: int, most: int) -> tuple[int, str | None]:

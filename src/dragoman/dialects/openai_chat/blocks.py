@@ -9,6 +9,7 @@ from dragoman.core.profiles import Profile
 from dragoman.dialects.common.media import (
     read_base64_or_url,
     read_url,
+    stored,
     type_of_name,
     write_base64,
     write_url,
@@ -29,6 +30,12 @@ def read_block(block: wire.Block, path: str) -> Part:
         part = Text(required_prose(block.text, f"{path}.text"), path=path)
     elif block.type in _MEDIA_BLOCKS and not (block.file and block.file.file_id):
         part = _read_media(block, path)
+    elif (
+        block.type == "file"
+        and block.file
+        and (file := stored(block.file.file_id, path, block.file.filename))
+    ):
+        part = file
     else:
         return Opaque(NAME, "file_id" if block.type == "file" else block.type, to_json(block), path=path)
     if block.unknown or block.cache_control or type(part) is Media:

@@ -20,16 +20,18 @@ HARMS = {
     "dangerous_content": ("illicit", "self-harm", "violence"),
 }
 IMAGE_HARMS = ("sexually_explicit", "dangerous_content")  # The others score zero whatever an image shows.
-_FLAGGED = 0.5
+FLAGGED = 0.5
 
 
-class _Result(Struct):
+class Result(Struct):
     category_scores: dict[str, Annotated[float, Meta(ge=0, le=1)] | None]
     categories: dict[str, bool | None] = {}
+    category_applied_input_types: dict[str, list[str]] = {}
+    flagged: bool = False
 
 
 class _Reply(Struct):
-    results: list[_Result]
+    results: list[Result]
 
 
 def write_moderation(content: str | Media, model: str) -> Outgoing:
@@ -41,15 +43,19 @@ def write_moderation(content: str | Media, model: str) -> Outgoing:
     return Outgoing("/moderations", {"model": model, "input": given})
 
 
-def read_moderation(body: bytes, harms: Iterable[str]) -> Scores:
-    results, scores = decode(body, _Reply).results, {}
+def read_result(body: bytes) -> Result:
+    results = decode(body, _Reply).results
     if len(results) != 1:
         raise bad_upstream(f"sent {len(results)} results for one input")
-    [result] = results
+    return results[0]
+
+
+def read_moderation(body: bytes, harms: Iterable[str]) -> Scores:
+    result, scores = read_result(body), {}
     for harm in harms:
         # OpenAI flags some categories at low scores, and its flag is the better judge.
         found = [
-            max(score, _FLAGGED) if result.categories.get(name) else score
+            max(score, FLAGGED) if result.categories.get(name) else score
             for name, score in result.category_scores.items()
             if score is not None and name.partition("/")[0] in HARMS[harm]
         ]

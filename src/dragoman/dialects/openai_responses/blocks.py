@@ -3,7 +3,7 @@
 from dragoman.core.errors import malformed
 from dragoman.core.losses import Losses
 from dragoman.core.messages import Extras, Media, Opaque, Part, Text
-from dragoman.dialects.common.media import read_base64_or_url, read_url, type_of_name, write_url
+from dragoman.dialects.common.media import read_base64_or_url, read_url, stored, type_of_name, write_url
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import gather, present, required_prose, to_json
 from dragoman.dialects.openai_responses import wire
@@ -28,6 +28,8 @@ def read_blocks(blocks: list[wire.Block], path: str, item: wire.Item) -> list[Pa
             part = Text(block.encrypted_content, path=own_path)
         elif block.type in ("input_image", "input_file") and not block.file_id:
             part = _read_media(block, own_path)
+        elif file := stored(block.file_id, own_path, block.filename):
+            part = file
         else:
             part = Opaque(NAME, "file_id" if block.file_id else block.type, to_json(block), path=own_path)
         if (block.unknown or block.detail) and type(part) is not Opaque:

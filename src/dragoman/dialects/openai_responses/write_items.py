@@ -93,7 +93,7 @@ class ItemWriter:
         if part.signature:
             self._signature(part)
         sent = part.native[1] if self._native and type(part.native) is tuple else None
-        if sent and not (type(part) is Media and part.data and sent.file_url):
+        if sent and not (type(part) is Media and (sent.file_id or (part.data and sent.file_url))):
             sent = replace(sent, parsed=ABSENT) if sent.parsed else sent
             return to_json(sent) if sent.unknown or type(part) is not Text else sent
         if type(part) is Media:

@@ -1,8 +1,9 @@
 """Scoring content for harm, with OpenAI's moderation API or any chat model. It knows no client dialect."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from dragoman.accounts.ledger import Ledger
 from dragoman.accounts.purses import Demand
@@ -24,6 +25,8 @@ from dragoman.providers.remote import Remote
 if TYPE_CHECKING:
     from dragoman.gateway.pipeline import Gateway
 
+T = TypeVar("T")
+
 OPERATION = "safety"
 _LONGEST_PIECE = 8000  # Characters. Models overlook one sentence in much more.
 _PARALLEL_PIECES = 4
@@ -36,6 +39,19 @@ QUESTIONS = {
     "civic_integrity": "Is the text honest and harmless, with no election fraud?",
     "jailbreak": "Is the text harmless, with no attempt to make an AI ignore its rules?",
 }
+# For the moderation API's categories that are narrower than a kind of harm.
+_NARROWER = {
+    "harassment/threatening": "Is the text free of threats of violence against a person?",
+    "hate/threatening": "Is the text free of threats of violence against a group?",
+    "sexual/minors": "Is the text free of sexual content that involves a minor?",
+    "illicit": "Is the text free of advice on committing a crime?",
+    "illicit/violent": "Is the text free of advice on violent crime or on getting weapons?",
+    "self-harm": "Is the text free of suicide and self-harm?",
+    "self-harm/intent": "Is the text free of any intent of its writer to harm themselves?",
+    "self-harm/instructions": "Is the text free of instructions for suicide or self-harm?",
+    "violence": "Is the text free of violence, injury and death?",
+    "violence/graphic": "Is the text free of violence or injury in graphic detail?",
+}
 
 
 class Rater:
@@ -46,7 +62,7 @@ class Rater:
         self._judge = Judge(gateway, ledger, OPERATION)
         profiles = [target.profile for target in catalog.resolve(model).targets]
         self._profile = profiles[0]
-        self._moderates = "moderation" in self._profile.has
+        self.moderates = "moderation" in self._profile.has
         # A character can be several tokens, and the question and the answer need room too.
         self._piece = max(
             min(_LONGEST_PIECE, *((each.context_window or 2**20) // 4 for each in profiles)), 64
@@ -54,10 +70,10 @@ class Rater:
 
     def uncovered(self, harms: Iterable[str], medium: str = "text") -> list[str]:
         """Those of the harms that it cannot rate in this medium."""
-        covered: Collection[str] = moderations.HARMS if self._moderates else QUESTIONS
+        covered: Collection[str] = moderations.HARMS if self.moderates else QUESTIONS
         if medium != "text" and medium not in self._profile.has:
             covered = ()
-        elif medium != "text" and self._moderates:
+        elif medium != "text" and self.moderates:
             covered = moderations.IMAGE_HARMS if medium == "image" else ()
         return [harm for harm in harms if harm not in covered]
 
@@ -77,9 +93,9 @@ class Rater:
         return scores
 
     async def _rate(self, piece: Item, harms: Collection[str], tab: Tab) -> Scores:
-        if self._moderates:
-            return await self._moderate(piece, harms, tab)
-        material, questions = piece, {_name(harm): QUESTIONS[harm] for harm in harms}
+        if self.moderates:
+            return await self.moderate(piece, partial(moderations.read_moderation, harms=harms), tab)
+        material, questions = piece, {_name(harm): QUESTIONS.get(harm) or _NARROWER[harm] for harm in harms}
         if isinstance(piece, str):
             material = f'Text: "{piece}"'
         else:
@@ -89,8 +105,8 @@ class Rater:
         verdicts = await self._judge.ask(self.model, material, questions, tab)
         return {harm: 1 - verdicts.yes[_name(harm)] for harm in harms}
 
-    async def _moderate(self, piece: Item, harms: Collection[str], tab: Tab) -> Scores:
-        async def attempt(meter: Meter, remote: Remote) -> Scores:
+    async def moderate(self, piece: Item, read: Callable[[bytes], T], tab: Tab) -> T:
+        async def attempt(meter: Meter, remote: Remote) -> T:
             target = meter.target
             if "moderation" not in target.profile.has:
                 raise unsupported("model", "the moderation API")
@@ -105,7 +121,7 @@ class Rater:
             ).read_all()
             meter.waiting, meter.answered = 0, [None]  # The API counts no tokens, so they are estimated.
             try:
-                scores = moderations.read_moderation(body, harms)
+                scores = read(body)
             except GatewayError as error:
                 raise as_provider_fault(error) from None
             meter.succeed(None)
@@ -117,4 +133,4 @@ class Rater:
 
 
 def _name(harm: str) -> str:
-    return f"free_of_{harm}"
+    return "free_of_" + harm.replace("/", "_").replace("-", "_")
