@@ -7,6 +7,7 @@ from statistics import median
 from benchmarks.conversation import Answer
 from benchmarks.dialects import PROVIDERS, Pair
 from benchmarks.errors import BenchmarkError
+from benchmarks.gateways.dragoman import without_routes
 from benchmarks.gateways.process import Contender, Gateway, running
 from benchmarks.mock_provider import MockProvider
 from benchmarks.process_tree import resident_bytes
@@ -63,7 +64,9 @@ async def _bytes_per_stream(
                 before = await idle_bytes(gateway)
                 for pair in gateway.pairs:
                     script = HeldScript(PROVIDERS[pair.provider], workload, release)
-                    traffic = Traffic(mock, gateway, pair, workload, script)
+                    # On a route, Merge's stream can restart, and so must keep its request.
+                    target = without_routes(gateway) if pair.client == "merge" else gateway
+                    traffic = Traffic(mock, target, pair, workload, script)
                     streams += [(traffic, await traffic.start(session)) for _ in range(streams_per_pair)]
                 growth = await idle_bytes(gateway) - before
                 figures[workload.name] = growth / (streams_per_pair * len(gateway.pairs))

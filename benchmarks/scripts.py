@@ -12,7 +12,7 @@ MODEL = "bench-model"
 
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _LAST_CHUNK = b"0\r\n\r\n"
-_OPENING_EVENTS = 4  # Enough for every gateway to have begun its own reply.
+_OPENING_EVENTS = 8  # Enough to hold some text in every dialect.
 _FLOOD_LIMIT = 2**29  # Spares the machine when a gateway buffers without bound.
 
 

@@ -2,12 +2,13 @@
 
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
 
 from benchmarks.dialects import PROVIDERS, Pair
-from benchmarks.gateways.process import Contender, Launch
+from benchmarks.gateways.process import Contender, Gateway, Launch
 from benchmarks.scripts import MODEL
 
 NAME = "dragoman"
@@ -32,6 +33,10 @@ def contender(pairs: list[Pair], wrapper: list[str]) -> Contender:
     # Profilers write their results when interrupted, but not when terminated.
     stop_signal = signal.SIGINT if wrapper else signal.SIGTERM
     return Contender(NAME, pairs, _MODELS, "/health", prepare, client_key, stop_signal)
+
+
+def without_routes(gateway: Gateway) -> Gateway:
+    return replace(gateway, models={dialect: f"mock-{dialect}/{MODEL}" for dialect in PROVIDERS})
 
 
 async def client_key(origin: str) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from hashlib import sha256
+from hashlib import blake2s
 from typing import Literal
 
 from msgspec import Struct
@@ -85,4 +85,4 @@ def new_secret() -> str:
 
 def digest(secret: str) -> str:
     """Keys are 192 random bits, so a slow hash would add nothing."""
-    return sha256(secret.encode(errors="replace")).hexdigest()
+    return blake2s(secret.encode(errors="replace")).hexdigest()

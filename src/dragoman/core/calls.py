@@ -85,5 +85,6 @@ class Call:
             self.bodies[name] = bytearray()
         self.bodies[name] += data[: MAX_BODY_BYTES + 1 - len(self.bodies[name])]
 
-    def elapsed_ms(self) -> float:
-        return (time.perf_counter() - self._clock) * 1_000_000 // 1 / 1000
+    def elapsed_ms(self, since_ms: float = 0.0) -> float:
+        """To the microsecond, without `round`, which goes through decimal text."""
+        return ((time.perf_counter() - self._clock) * 1_000_000 - since_ms * 1000) // 1 / 1000

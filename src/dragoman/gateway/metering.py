@@ -127,7 +127,7 @@ class Meter:
     def _end(self, usage: Usage | None) -> None:
         self._ended = True
         call, billed = self.tab.call, None
-        self.attempt.duration_ms = (call.elapsed_ms() - self.attempt.started_ms) * 1000 // 1 / 1000
+        self.attempt.duration_ms = call.elapsed_ms(self.attempt.started_ms)
         if usage:
             if usage.searches and self.target.profile.one_search_per_call:
                 usage = replace(usage, searches=min(usage.searches, len(self.readers)))

@@ -28,6 +28,7 @@ CONNECTION_CLOSED = "connection_closed"
 MAX_REPLY_BYTES = 512 * 2**20
 _MAX_ERROR_BYTES = 2**20
 _SHORT_REPLY_BYTES = 4096
+_READ_BUFFER_BYTES = 2**16  # Translating a read takes several times its size.
 _SWEEP_SECONDS = 0.25
 # How long a finished reply's connection may wait for its last bytes, so that it can be used again.
 _LINGER_SECONDS = 1.0
@@ -85,7 +86,9 @@ class HttpBody:
         protocol = self._connection.protocol
         assert isinstance(protocol, _Protocol)
         protocol.awaiting_head = True
-        protocol.set_response_params(read_until_eof=True, max_field_size=2**16)
+        protocol.set_response_params(
+            read_until_eof=True, read_bufsize=_READ_BUFFER_BYTES, max_field_size=2**16
+        )
         writer = StreamWriter(protocol, asyncio.get_running_loop())
         address.headers["Content-Length"] = str(len(data))
         await writer.write_headers(address.request_line, address.headers)

@@ -98,15 +98,15 @@ class Router:
         call = tab.call
         began = call.elapsed_ms()
         route, why = self.route_for(request, tab)
-        plan, targets = Itinerary(route, []), route.targets
+        plan = Itinerary(route, [])
+        targets: Sequence[Target] = route.targets
         if route.id:
-            call.route, found = route.name, call.elapsed_ms()
-            decision = call.decision = Decision(route.id, route.config.strategy, round(found - began, 3))
-            ordered, reason = STRATEGIES[route.config.strategy](route, request, self.health, decision)
-            targets, plan.reason = tuple(ordered), why + reason
+            decision = call.decision = Decision(route.id, route.config.strategy, call.elapsed_ms(began))
+            targets, reason = STRATEGIES[route.config.strategy](route, request, self.health, decision)
+            call.route, plan.reason = route.name, why + reason
         vendors = request.attribution.vendors if request.attribution else ()
         if len(vendors) > 1:
-            targets = tuple(sorted(targets, key=lambda target: vendors.index(target.provider.name)))
+            targets = sorted(targets, key=lambda target: vendors.index(target.provider.name))
             plan.reason = "First of the request's vendors"
         for target in targets:
             keyed = target.with_each_key
@@ -115,7 +115,7 @@ class Router:
         if len(plan.candidates) > 1 and isinstance(request, Request):
             self._keep_conversation(plan, request, (tab.project, route.id, request.model, why, vendors))
         if call.decision:
-            call.decision.decision_ms = round(call.elapsed_ms() - found, 3)
+            call.decision.decision_ms = call.elapsed_ms(began + call.decision.lookup_ms)
         return plan
 
     def _keep_conversation(self, plan: Itinerary, request: Request, scope: tuple[object, ...]) -> None:
