@@ -62,6 +62,11 @@ class Tab:
         return self._directory.purses_over(self.key.id, self.project, self.customer)
 
     @property
+    def held(self) -> int:
+        """The most that the attempt can cost: a budget too small for its bound has capped it."""
+        return min((amount for _, amount in self._holds or ()), default=0)
+
+    @property
     def stores_bodies(self) -> bool:
         project = self._directory.projects[self.project]
         return project.store_bodies and not project.zero_retention

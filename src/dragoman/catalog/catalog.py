@@ -21,7 +21,7 @@ from dragoman.catalog.config import (
 )
 from dragoman.catalog.media_prices import find_media_price, with_media_price
 from dragoman.catalog.presets import build_profile, matches, presets
-from dragoman.catalog.price_list import Pricing, find_listing, listed_models
+from dragoman.catalog.price_list import BatchPricing, Pricing, find_listing, listed_models
 from dragoman.catalog.prices import FREE
 from dragoman.catalog.providers import LOCAL, Provider, configured_providers
 from dragoman.core.errors import Fault, GatewayError
@@ -63,6 +63,11 @@ class Target(Struct, frozen=True, dict=True):
     @cached_property
     def with_each_key(self) -> "list[Target]":
         return [replace(self, provider=provider) for provider in self.provider.with_each_key()]
+
+    @cached_property
+    def at_batch_rate(self) -> "Target":
+        discounts = self.provider.config.batch_discount, self.provider.preset.batch_discount
+        return replace(self, pricing=BatchPricing(self.pricing, *discounts))
 
     @property
     def embedding(self) -> bool:

@@ -79,6 +79,8 @@ class ProviderConfig(Struct, frozen=True):
     api_key: str | None = None
     api_keys: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     zero_retention: bool = False
+    batch_api: bool = False
+    batch_discount: Annotated[float, Meta(ge=0, le=1)] | None = None
     headers: dict[str, str] = {}
     region: str | None = None
     aws_profile: str | None = None

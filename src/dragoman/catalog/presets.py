@@ -24,6 +24,7 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True):
     serves: tuple[str, ...] = ("*",)
     model_prefix: str = ""
     limits_url: str | None = None
+    batch_discount: float | None = None  # Set if it has its dialect's batch API.
     profile: Layer = {}
     cloud: str = ""  # Whose addresses, paths and credentials it has; see catalog/clouds.py.
     needs_address: bool = False  # Its key alone does not switch it on.

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ _BUCKETS = {
 }
 # A configured rate replaces the listed rates that depend on it.
 _REPLACES = {"input": ("input", "cache_read", "cache_write"), "output": ("output", "reasoning")}
+_TOKENS = ("input", "output", "reasoning", "cache_read", "cache_write")
 
 
 @cache
@@ -87,6 +89,40 @@ class Pricing:
         if price and (long := config.long_context):
             price = Price(price.rates, ((long.above_tokens, _override(price.rates, _rates(long))),))
         return _overridden(price, config.tiers[tier]) if tier and tier in config.tiers else price
+
+
+class BatchPricing(Pricing):
+    """The price through a provider's batch API, whatever tier its replies name."""
+
+    def __init__(self, standard: Pricing, configured: float | None, usual: float | None) -> None:
+        """Both are discounts: the operator's, and the one that the provider documents."""
+        super().__init__(standard._listing, standard._config, standard._default)
+        self._configured = configured
+        self._usual = usual
+
+    def _look_up(self, moment: datetime, tier: str | None) -> Price | None:
+        standard, batch, config = (
+            super()._look_up(moment, None),
+            super()._look_up(moment, "batch"),
+            self._config,
+        )
+        if "batch" in config.tiers or standard is None:
+            return batch
+        repriced = (config.input_per_million, config.output_per_million, config.long_context) != (None,) * 3
+        if self._configured is None and not repriced and batch != standard:
+            return batch
+        discount = self._usual if self._configured is None else self._configured
+        share = 1 - Decimal(str(discount or 0))
+
+        def reduced(rates: Rates) -> Rates:
+            return {
+                name: round(each * share) if name.startswith(_TOKENS) else each
+                for name, each in rates.items()
+            }
+
+        return Price(
+            reduced(standard.rates), tuple((at, reduced(rates)) for at, rates in standard.long_context)
+        )
 
 
 def _rates(config: RatesConfig) -> Rates:

@@ -79,6 +79,9 @@ def _provider(name: str, config: ProviderConfig, environment: Mapping[str, str])
     if name == LOCAL and (config.base_url or config.dialect or config.preset or config.also_speaks):
         raise ConfigError(f"{path}: this name belongs to the embedded engine; choose another")
     preset_name, preset = _preset(name, config, path)
+    # A provider without a preset is taken at the operator's word.
+    if config.batch_api and (preset.batch_discount is None if preset_name else preset.dialect == "bedrock"):
+        raise ConfigError(f"{path}.batch_api: {preset.title} has no batch API that the gateway can use")
     base_url = (config.base_url or preset.base_url).rstrip("/")
     # A key from the environment goes to another address only if the config says so.
     inherits_key = base_url == preset.base_url or name == preset_name

@@ -26,7 +26,6 @@ class Meter:
     """Ends once, by `succeed` or `fail`. Nothing here awaits, so a cancelled call is settled all the same."""
 
     __slots__ = (
-        "_demand",
         "_ended",
         "_tier",
         "afresh",
@@ -34,6 +33,7 @@ class Meter:
         "attempt",
         "cooldown",
         "copies",
+        "demand",
         "has_next",
         "may_pass",
         "readers",
@@ -52,7 +52,7 @@ class Meter:
         self.afresh = afresh  # A second try on this model, without the reasoning state that it refused.
         self.attempt = Attempt(target.name, call.elapsed_ms())
         self._ended = False
-        self._demand = _NO_DEMAND
+        self.demand = _NO_DEMAND
         self._tier: str | None = None
         self.tab = tab
         self.target = target
@@ -68,7 +68,7 @@ class Meter:
 
     @property
     def reserved(self) -> bool:
-        return self._demand is not _NO_DEMAND
+        return self.demand is not _NO_DEMAND
 
     def check_fit(self, prompt: int) -> None:
         if (window := self.target.profile.context_window) and prompt > window:
@@ -77,13 +77,13 @@ class Meter:
 
     def reserve(self, demand: Demand, tier: str | None = None) -> int | None:
         """Returns the cap on each answer's tokens, if a budget needs one."""
-        self._demand, self._tier = demand, tier
+        self.demand, self._tier = demand, tier
         call = self.tab.call
         call.output_cap = self.tab.reserve(self.target.pricing.ceiling(call.started_at, tier), demand)
         return call.output_cap
 
     def succeed(self, usage: Usage | None) -> None:
-        if self._demand is not _NO_DEMAND:
+        if self.demand is not _NO_DEMAND:
             self.vitals.failures = 0
         self._end(usage or self._used(abandoned=False))
 
@@ -99,7 +99,7 @@ class Meter:
     def _used(self, abandoned: bool) -> Usage | None:
         """The provider's counts where it gave any, and estimates for the rest of what it did."""
         calls = max(self.waiting + len(self.readers) + len(self.answered), 1)
-        guess = Usage(self._demand.prompt // calls)
+        guess = Usage(self.demand.prompt // calls)
         used = [usage or self._estimated(guess) for usage in self.answered]
         for reader in self.readers:
             try:
@@ -116,7 +116,7 @@ class Meter:
 
     def _with_output(self, usage: Usage, reader: ReplyReader) -> Usage:
         seen = (reader.output_size + BYTES_PER_TOKEN // 2) // BYTES_PER_TOKEN
-        if most := self.tab.call.output_cap or self._demand.most_output:
+        if most := self.tab.call.output_cap or self.demand.most_output:
             seen = min(seen, most * len(reader.tracks))
         return replace(usage, output=usage.output + max(seen - usage.billed_output, 0))
 

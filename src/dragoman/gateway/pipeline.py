@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from dragoman.accounts.purses import Demand
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import MAX_MODEL_NAME, Catalog, Target
 from dragoman.catalog.config import Config
@@ -26,7 +27,7 @@ from dragoman.gateway.caching import Caching
 from dragoman.gateway.counting import count_tokens
 from dragoman.gateway.demands import embedding_demand, generation_demand
 from dragoman.gateway.dispatch import Dispatch, Dispatcher
-from dragoman.gateway.embedding import embed_batches, with_stored_files, write_batches
+from dragoman.gateway.embedding import Batch, embed_batches, with_stored_files, write_batches
 from dragoman.gateway.generation import Generation
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import without_signatures
@@ -125,7 +126,7 @@ class Gateway:
             target, tab, call, screened = meter.target, meter.tab, meter.tab.call, None
             if request.safety and request.dialect != remote.side.name:
                 screened = Screened(Screen(self.rater, self.fetcher, request, tab), request, meter)
-            plan, additions = await self._plan_generation(request, meter, remote)
+            plan, additions = await self.plan_generation(request, meter, remote)
 
             def write(adapted: Request) -> Outgoing:
                 outgoing = remote.side.write_request(adapted, target.model, target.profile, call.losses)
@@ -184,7 +185,7 @@ class Gateway:
             return await self._caching.expand(request, tab)
         return request
 
-    async def _plan_generation(
+    async def plan_generation(
         self, request: Request, meter: Meter, remote: Remote
     ) -> tuple[Plan, Document | None]:
         tab, target, shelf = meter.tab, meter.target, self._shelf
@@ -238,16 +239,9 @@ class Gateway:
 
     async def embed(self, request: EmbedRequest, tab: Tab) -> Embeddings:
         async def attempt(meter: Meter, remote: Remote) -> Embeddings:
-            target, tab, call = meter.target, meter.tab, meter.tab.call
-            stored = self._planner.stored_files(target, tab, remote)
-            resolved = await with_stored_files(request, stored) if stored else request
-            meter.copies = stored.copies if stored else []
-            if not tab.is_admin:
-                Guard(target, meter.copies).check_options(resolved)
-            batches = write_batches(resolved, target, remote, call.losses)
-            enforce_strict(call)
-            size = sum(len(outgoing.encoded()) for _, outgoing in batches)
-            meter.reserve(embedding_demand(resolved, size, target.profile))
+            call = meter.tab.call
+            batches, demand = await self.write_embedding(request, meter, remote)
+            meter.reserve(demand)
             reply = await embed_batches(batches, meter, remote, call.losses)
             meter.succeed(reply.usage)
             if reply.usage is None and request.dialect != remote.side.name:
@@ -255,6 +249,20 @@ class Gateway:
             return reply
 
         return await self.first_to_serve(request, tab, attempt, repeatable=True)
+
+    async def write_embedding(
+        self, request: EmbedRequest, meter: Meter, remote: Remote
+    ) -> tuple[list[Batch], Demand]:
+        target, tab, call = meter.target, meter.tab, meter.tab.call
+        stored = self._planner.stored_files(target, tab, remote)
+        resolved = await with_stored_files(request, stored) if stored else request
+        meter.copies = stored.copies if stored else []
+        if not tab.is_admin:
+            Guard(target, meter.copies).check_options(resolved)
+        batches = write_batches(resolved, target, remote, call.losses)
+        enforce_strict(call)
+        size = sum(len(outgoing.encoded()) for _, outgoing in batches)
+        return batches, embedding_demand(resolved, size, target.profile)
 
     async def first_to_serve(
         self,

@@ -19,6 +19,7 @@ from dragoman.dialects.common.batching import BatchFormat, Item
 from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.batch_store import BatchStore
 from dragoman.jobs.items import run_item
+from dragoman.jobs.provider_batches.depot import Depot
 from dragoman.jobs.runs import Run
 from dragoman.jobs.scheduling import Schedule
 from dragoman.resources.files import refuse_if_zero_retention
@@ -27,6 +28,7 @@ from dragoman.store.database import StoreError
 
 _CHECK_SECONDS = 0.25
 _POLL_SECONDS = 0.05  # For pauses and limits, which end without a signal.
+_DRAINED_POLL_SECONDS = 1
 _STORE_RETRY_SECONDS = 1
 _GRACE_SECONDS = 1  # For calls in progress, when their batch or the gateway stops.
 _SWEEP_SECONDS = 3600
@@ -45,11 +47,14 @@ class Batches:
         self._runs: dict[str, Run] = {}
         self._conductors: set[asyncio.Task[Any]] = set()
         self._changed = asyncio.Event()
+        self._depot = Depot(gateway, shelf, partial(_spawn, among=self._conductors))
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator["Batches"]:
-        for batch in await self.store.unended():
-            self._begin(batch)
+        runs = {batch.id: self._run_for(batch) for batch in await self.store.unended()}
+        await self._depot.resume(runs)
+        for run in runs.values():
+            self._begin(run)
         try:
             with background(self._keep_starting()), background(self._keep_sweeping()):
                 yield self
@@ -57,6 +62,7 @@ class Batches:
             calls = {task for run in self._runs.values() for task in run.tasks}
             await _wind_down(self._conductors, 0)
             await _wind_down(calls, _GRACE_SECONDS)
+            await _wind_down(self._conductors, 0)  # Those last calls may have begun a chunk.
 
     async def create(self, tab: Tab, format: BatchFormat, inline: bytes, **fields: Any) -> Batch:
         """`inline` is JSONL, unless `fields` name an `input_file`."""
@@ -68,7 +74,7 @@ class Batches:
 
         async def add() -> None:
             await self.store.add(batch)
-            self._begin(batch)
+            self._begin(self._run_for(batch))
 
         await asyncio.shield(add())  # A client that hangs up must not leave a batch that nothing runs.
         return batch
@@ -91,8 +97,12 @@ class Batches:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(run.ended.wait(), 2 * _GRACE_SECONDS)
 
-    def _begin(self, batch: Batch) -> None:
-        run = self._runs[batch.id] = Run(batch, self._formats[batch.format], self._books.directory)
+    def _run_for(self, batch: Batch) -> Run:
+        return Run(batch, self._formats[batch.format], self._books.directory)
+
+    def _begin(self, run: Run) -> None:
+        batch = run.batch
+        self._runs[batch.id] = run
         with contextlib.suppress(GatewayError):  # If the model has left the config, each item says so.
             first = self._gateway.catalog.resolve(batch.model).targets[0]
             if first.provider.name == LOCAL:
@@ -136,8 +146,10 @@ class Batches:
                 self._start(*chosen)
                 await asyncio.sleep(0)
                 continue
+            drained = all(run.drained for run in self._runs.values())
+            wait = _DRAINED_POLL_SECONDS if drained else _POLL_SECONDS
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS if self._runs else None):
+                async with asyncio.timeout(wait if self._runs else None):
                     await self._changed.wait()
 
     def _start(self, run: Run, item: Item) -> None:
@@ -149,12 +161,15 @@ class Batches:
         self._check(run)
         if not run.over.is_set():
             self._schedule.count(run, 1)
-            _spawn(run_item(run, item, self._gateway, self._books.ledger), run.tasks).add_done_callback(ended)
+            work = run_item(run, item, self._gateway, self._books.ledger, self._depot.take)
+            _spawn(work, run.tasks).add_done_callback(ended)
 
     async def _conduct(self, run: Run) -> None:
         with background(self._feed(run)):
             await run.over.wait()
         await _wind_down(run.tasks, _GRACE_SECONDS)
+        if run.away:
+            await run.all_back.wait()
         reason = run.reason
         missed = reason or GatewayError(Fault.INTERNAL, "The result was lost")
         not_run = partial(_without_result, run, missed)
@@ -181,7 +196,7 @@ class Batches:
                 await self.store.change(run.batch, state="running")
                 async for items in self.store.items_to_run(run.batch, start):
                     start = items[-1].position + 1
-                    run.todo.extend(items)
+                    run.todo.extend(item for item in items if item.position not in run.sent_earlier)
                     items.clear()
                     run.wants_items.clear()
                     self._changed.set()

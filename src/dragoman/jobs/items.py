@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from dragoman.accounts.ledger import Ledger
 from dragoman.accounts.outcomes import outcome_for
@@ -9,24 +10,35 @@ from dragoman.accounts.tab import Tab
 from dragoman.core.errors import Fault, GatewayError, internal_error
 from dragoman.core.events import Verbatim
 from dragoman.core.replies import Reply
-from dragoman.core.requests import EmbedRequest
+from dragoman.core.requests import EmbedRequest, Request
 from dragoman.dialects.common.batching import Item
+from dragoman.gateway.deferring import Returned
 from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.runs import Run
 from dragoman.store.database import StoreError
 
 _MOST_FAILURES = 4  # Of a provider that is broken, not busy.
 
+# Offers an item to a provider's batch API, and says whether it was taken.
+Offer = Callable[[Run, Item, Request | EmbedRequest, Tab], Awaitable[bool]]
 
-async def run_item(run: Run, item: Item, gateway: Gateway, ledger: Ledger) -> None:
+
+def open_item(run: Run, item: Item) -> Tab:
     tab = run.open_tab()
-    call = tab.call
     if tab.stores_bodies:
-        call.bodies = {}
-        call.keep_body("request", item.line)
+        tab.call.bodies = {}
+        tab.call.keep_body("request", item.line)
+    return tab
+
+
+async def run_item(run: Run, item: Item, gateway: Gateway, ledger: Ledger, offer: Offer) -> None:
+    tab = open_item(run, item)
     outcome: bytes | GatewayError
     try:
-        outcome = await _answer(run, item, tab, gateway)
+        request = _admit(run, item, tab, gateway)
+        if await offer(run, item, request, tab):
+            return
+        outcome = await write_answer(run, request, tab, gateway)
     except GatewayError as error:
         outcome = error.with_traceback(None)
     except Exception as error:  # noqa: BLE001 - it fails this item alone
@@ -39,23 +51,29 @@ async def run_item(run: Run, item: Item, gateway: Gateway, ledger: Ledger) -> No
         tab.release()
 
     # Nothing awaits between settling and recording, or a budget made in between would miss the cost.
-    rider = b""
-    if isinstance(outcome, GatewayError):
-        call.error = outcome
-    else:
+    if not isinstance(outcome, GatewayError):
         run.speed_up()
     if not (isinstance(outcome, GatewayError) and _is_put_off(run, item, outcome, tab)):
-        result = run.format.write_result(run.batch, item, outcome)
-        rider = outcome_for(run.batch.id, item.position, isinstance(outcome, GatewayError), result)
-        if call.bodies is not None:
-            call.keep_body("reply", result)
-    elif call.error and call.error.final and not call.usage:
-        return  # Waiting for the gateway's own limits is not worth a line in the log.
+        record_result(run, item, tab, outcome, ledger)
+    elif not outcome.final:  # Waiting for the gateway's own limits is not worth a line in the log.
+        tab.call.error = outcome
+        with contextlib.suppress(StoreError):
+            ledger.record(tab)
+
+
+def record_result(run: Run, item: Item, tab: Tab, outcome: bytes | GatewayError, ledger: Ledger) -> None:
+    call, result = tab.call, run.format.write_result(run.batch, item, outcome)
+    if isinstance(outcome, GatewayError):
+        call.error = outcome
+    if call.bodies is not None:
+        call.keep_body("reply", result)
     with contextlib.suppress(StoreError):  # The line waits in memory, and no item starts until it is written.
-        ledger.record(tab, rider)
+        ledger.record(
+            tab, outcome_for(run.batch.id, item.position, isinstance(outcome, GatewayError), result)
+        )
 
 
-async def _answer(run: Run, item: Item, tab: Tab, gateway: Gateway) -> bytes:
+def _admit(run: Run, item: Item, tab: Tab, gateway: Gateway) -> Request | EmbedRequest:
     if item.too_long:
         limit = gateway.config.server.max_body_mb
         raise GatewayError(Fault.TOO_LARGE, f"The request is larger than the limit of {limit} MiB")
@@ -63,6 +81,12 @@ async def _answer(run: Run, item: Item, tab: Tab, gateway: Gateway) -> bytes:
     if request.attribution:
         tab.attribute(request.attribution)
     tab.admit(request.user)  # Before anything awaits, so that the next item sees the key's slot as taken.
+    return request
+
+
+async def write_answer(
+    run: Run, request: Request | EmbedRequest, tab: Tab, gateway: Gateway | Returned
+) -> bytes:
     if isinstance(request, EmbedRequest):
         return run.format.write_embeddings(request, await gateway.embed(request, tab), tab.call)
     writer = run.format.writer(request, tab.call)

@@ -18,6 +18,7 @@ from dragoman.dialects.common.batching import BatchFormat, Item
 _FIRST_DELAY = 0.5
 _LONGEST_DELAY = 60
 _MOST_WAITING = 64
+_MOST_UNSENT = 2
 
 
 def _delay(failures: int) -> float:
@@ -40,6 +41,10 @@ class Run:
         self.engine: tuple[str, int] | None = (
             None  # Its embedded model, and the calls that batches may queue.
         )
+        # Its chunks for providers' batch APIs: all that are open, and the full ones that are still in memory.
+        self.away = self.unsent = 0
+        self.all_back = asyncio.Event()
+        self.sent_earlier: set[int] = set()  # The positions that were at a provider when the gateway started.
         self._waiting: list[tuple[float, int, Item]] = []
         self._paused_until = 0.0
         self._refusals = 0  # In a row.
@@ -60,6 +65,8 @@ class Run:
     def is_ready(self, now: float) -> bool:
         """Whether it would start an item, if need be after reading more."""
         if self.over.is_set() or now < self._paused_until or len(self.tasks) + 1 > self._width:
+            return False
+        if self.unsent >= _MOST_UNSENT:
             return False
         if self._is_due(now):
             return True
@@ -92,8 +99,13 @@ class Run:
         due = time.monotonic() + (retry_after or _delay(tries))
         heapq.heappush(self._waiting, (due, item.position, item))
 
+    @property
+    def drained(self) -> bool:
+        """Nothing is left to do here, though a provider may still be at work."""
+        return self.all_read and not (self.todo or self._waiting or self.tasks)
+
     def end_if_done(self) -> None:
-        if self.all_read and not (self.todo or self._waiting or self.tasks):
+        if self.drained and not self.away:
             self.over.set()
 
     def stop(self, ending: Ending, reason: GatewayError) -> None:

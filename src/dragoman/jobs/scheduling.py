@@ -46,9 +46,8 @@ class Schedule:
         for project, runs in self._projects.items():
             if self._busy[project] >= share:
                 continue
-            ready = [
-                run for run in islice(runs, _OPEN_BATCHES) if run.is_ready(now) and self._has_room(run, now)
-            ]
+            open_runs = islice((run for run in runs if not run.drained), _OPEN_BATCHES)
+            ready = [run for run in open_runs if run.is_ready(now) and self._has_room(run, now)]
             if ready:
                 run = min(ready, key=lambda run: (-run.batch.priority, len(run.tasks)))
                 if item := run.take(now):

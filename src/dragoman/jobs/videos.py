@@ -34,7 +34,7 @@ from dragoman.jobs.studio import Studio, ask, side_of
 from dragoman.providers.remote import Remote
 from dragoman.resources import operations
 from dragoman.resources.shelf import Shelf
-from dragoman.store.database import StoreError
+from dragoman.store.database import until_stored
 from dragoman.store.rows import new_row_id
 
 T = TypeVar("T")
@@ -163,13 +163,13 @@ class _Job:
                     self._ended_at_once[progress.handle] = progress
         except GatewayError as error:
             if not jobs:
-                await self._stored(lambda: database.write(partial(operations.forget, operation)))
+                await until_stored(lambda: database.write(partial(operations.forget, operation)))
                 for draft in drafts:
                     await shelf.files.delete(draft)
                 raise
             jobs += [self._status(error)] * (calls - len(jobs))
         self.operation = replace(operation, order=replace(operation.order, jobs=tuple(jobs)))
-        await self._stored(lambda: database.write(partial(operations.put, self.operation)))
+        await until_stored(lambda: database.write(partial(operations.put, self.operation)))
 
     async def follow(self) -> None:
         order, call = self.operation.order, self._tab.call
@@ -186,7 +186,7 @@ class _Job:
         # A client that hung up on the first call has not abandoned the operation.
         call.error = GatewayError(Fault.BAD_UPSTREAM, outcome.error.message) if outcome.error else None
         done = replace(self.operation, outcome=outcome, expires_at=self._expiry())
-        await self._stored(
+        await until_stored(
             lambda: self._shelf.books.ledger.record_with(self._tab, partial(operations.put, done))
         )
 
@@ -263,18 +263,10 @@ class _Job:
 
         for name, status in errors.items():
             with contextlib.suppress(GatewayError):  # It was deleted just now.
-                await self._stored(partial(fail, name, status.message))
+                await until_stored(partial(fail, name, status.message))
         return Outcome(
             tuple(made), tuple(refusals), None if made or refusals else next(iter(errors.values()))
         )
-
-    async def _stored(self, write: Callable[[], Awaitable[object]]) -> None:
-        """Money rests on these writes, so they wait for the database to come back."""
-        while True:
-            with contextlib.suppress(StoreError):
-                await write()
-                return
-            await asyncio.sleep(1)
 
     def _expiry(self) -> float:
         return time.time() + self._shelf.files.config.hours * 3600

@@ -1,7 +1,8 @@
 """Running queries off the event loop: one thread writes, in order, and a few read."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -24,6 +25,14 @@ _ROWS_PER_INSERT = (256, 32, 4, 1)  # A few sizes, so that the driver's prepared
 class StoreError(GatewayError):
     def __init__(self, problem: str) -> None:
         super().__init__(Fault.UNAVAILABLE, problem, code="store_unavailable", retry_after=1, final=True)
+
+
+async def until_stored(step: Callable[[], Awaitable[T]]) -> T:
+    """For what money rests on: it waits for the database to come back."""
+    while True:
+        with contextlib.suppress(StoreError):
+            return await step()
+        await asyncio.sleep(1)
 
 
 def sqlite_engine(path: Path) -> Engine:

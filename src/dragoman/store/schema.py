@@ -21,7 +21,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0007"
+REVISION = "0008"
 
 metadata = MetaData()
 
@@ -269,6 +269,14 @@ batches = _record(
     Column("ended_at", Double),
     Column("kept_until", Double, index=True),
     Index("batches_by_project", "project", "id"),
+)
+
+# Items that have gone to a provider's batch API. Without tickets, all that is left is to delete it there.
+batch_chunks = _record(
+    "batch_chunks",
+    *map(_required, ("batch", "target", "dialect", "path")),
+    *(Column(name, Text) for name in ("handle", "tickets")),
+    *(_required(name, BigInteger) for name in ("credential", "total")),
 )
 
 # They move to a file when their batch ends.

@@ -18,7 +18,7 @@ from dragoman.dialects.common.options import drop_format_options
 from dragoman.dialects.common.sides import Document, Outgoing
 from dragoman.dialects.common.wire import decode_any
 
-_VERSION = (("anthropic-version", "2023-06-01"),)
+VERSION = (("anthropic-version", "2023-06-01"),)
 _TIERS = {"auto": "auto", "priority": "auto", "standard": "standard_only", "default": "standard_only"}
 _THINKING = ("thinking", "redacted_thinking")
 _CONTEXT_EDITS = ("context_management",)
@@ -48,8 +48,8 @@ def write_count(request: Request, model: str, profile: Profile, losses: Losses) 
 
 def _headers(request: Request) -> tuple[tuple[str, str], ...]:
     if request.dialect != NAME or not request.headers:
-        return _VERSION
-    return request.headers if request.headers[0][0] == _VERSION[0][0] else _VERSION + request.headers
+        return VERSION
+    return request.headers if request.headers[0][0] == VERSION[0][0] else VERSION + request.headers
 
 
 def _document(request: Request, model: str, profile: Profile, losses: Losses, caching: bool) -> Document:

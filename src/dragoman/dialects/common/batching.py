@@ -22,6 +22,7 @@ class Item(Struct, gc=False):
     too_long: bool = False  # Only its opening is here.
     refusals: int = 0  # By rate limits.
     failures: int = 0
+    ordinary: bool = False  # A provider's batch API has had its turn.
 
 
 class BatchFormat(Struct, frozen=True, kw_only=True):

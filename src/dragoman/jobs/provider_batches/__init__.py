@@ -1,0 +1,1 @@
+"""Running a batch's items through providers' own batch APIs."""
