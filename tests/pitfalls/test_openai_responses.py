@@ -217,9 +217,8 @@ def test_a_chat_clients_custom_tool_works_on_other_providers(gateway, provider, 
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
         ({"conversation": "conv_1"}, "conversation"),
         ({"prompt": {"id": "pmpt_1"}}, "prompt"),
-        ({"background": True}, "background"),
-        ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0]"),
-        ({"input": [{"id": "msg_1"}]}, "input[0]"),
+        ({"input": [{"type": "item_reference", "id": "msg_held"}]}, "input[0]"),
+        ({"input": [{"id": "msg_held"}]}, "input[0]"),
         ({"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "f"}]}]}, "input[0]"),
         ({"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}, "tools[0]"),
         ({"tools": [{"type": "file_search", "vector_store_ids": ["vs_1"]}]}, "tools[0]"),
@@ -229,7 +228,9 @@ def test_what_only_its_own_provider_holds_is_refused_by_name(gateway, provider, 
     reply = ask(gateway, CLIENT, "gemini/m", **fields)
     assert reply.status == 400 and reply.json["error"]["param"].startswith(named)
     if named != "tools[1]":
-        assert ask(gateway, CLIENT, NATIVE, key=new_key(gateway)["key"], **fields).status == 403
+        # Other keys' ids are looked for in the gateway's own store.
+        status = 400 if named == "previous_response_id" else 404 if "msg_held" in str(fields) else 403
+        assert ask(gateway, CLIENT, NATIVE, key=new_key(gateway)["key"], **fields).status == status
     assert not provider.seen
     assert ask(gateway, CLIENT, NATIVE, **fields).status == 200 and fields.items() <= provider.body.items()
 
@@ -248,11 +249,13 @@ def test_messages_between_codex_agents_reach_any_model(gateway, provider):
     assert (provider.body["input"], provider.body["reasoning"]) == ([task, update], {"effort": "ultra"})
 
 
-def test_only_the_admin_can_have_a_response_stored(gateway, provider):
-    assert ask(gateway, CLIENT, "gemini/m", store=True).dropped == ["store"]
+def test_a_provider_stores_only_a_conversation_that_it_already_holds(gateway, provider):
+    assert ask(gateway, CLIENT, "gemini/m", store=True).json["store"] is True
     reply = ask(gateway, CLIENT, NATIVE, key=new_key(gateway)["key"], store=True)
-    assert reply.dropped == ["store"] and provider.body["store"] is False
-    assert not ask(gateway, CLIENT, NATIVE, store=True).dropped and provider.body["store"] is True
+    assert not reply.dropped and provider.body["store"] is False
+    assert not ask(gateway, CLIENT, NATIVE, store=True).dropped and provider.body["store"] is False
+    reply = ask(gateway, CLIENT, NATIVE, previous_response_id="resp_held")
+    assert reply.json["id"] == "resp_1" and provider.body["store"] is True
 
 
 @both_ways
@@ -310,7 +313,7 @@ def test_a_provider_that_fails_midway_never_looks_finished(gateway, provider, cl
     provider.answer(stream(*responses.opening(), responses.text_chunk("Hi"), *failure))
     reply = ask(gateway, client, NATIVE, True)
     assert reply.outcome.text == "Hi" and ("Boom" if failure else "before finishing") in reply.outcome.error
-    assert client != CLIENT or frames(reply.text)[-1]["response"]["id"] == "resp_1"
+    assert client != CLIENT or frames(reply.text)[-1]["response"]["id"] == frames(reply.text)[0]["response"]["id"]
     assert log_of(gateway, reply)["error"]
 
 

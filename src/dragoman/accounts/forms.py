@@ -51,6 +51,7 @@ class ProjectChange(Budgeted, kw_only=True):
     name: Label | UnsetType = UNSET
     store_bodies: bool | UnsetType = UNSET
     zero_retention: bool | UnsetType = UNSET
+    store_conversations: bool | UnsetType = UNSET
 
 
 class NewProject(ProjectChange, kw_only=True):

@@ -25,6 +25,7 @@ class Project(Record, frozen=True, kw_only=True):
     name: str
     store_bodies: bool = False
     zero_retention: bool = False
+    store_conversations: bool = True
     archived_at: float | None = None
 
 

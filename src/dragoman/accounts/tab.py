@@ -72,6 +72,11 @@ class Tab:
         return project.store_bodies and not project.zero_retention
 
     @property
+    def stores_conversations(self) -> bool:
+        project = self._directory.projects[self.project]
+        return project.store_conversations and not project.zero_retention
+
+    @property
     def zero_retention(self) -> bool:
         return self._directory.projects[self.project].zero_retention
 

@@ -48,6 +48,11 @@ class MediaConfig(Struct, frozen=True):
             ip_network(network, strict=False)
 
 
+class ConversationsConfig(Struct, frozen=True):
+    days: Annotated[float, Meta(gt=0, le=36500)] | None = None  # In place of each API's own time.
+    max_gb: Annotated[float, Meta(gt=0)] = 20
+
+
 class FilesConfig(Struct, frozen=True):
     max_file_mb: Positive = 2048
     project_quota_mb: Positive = 20480
@@ -198,6 +203,7 @@ class Config(Struct, frozen=True):
     files: FilesConfig = FilesConfig()
     safety: SafetyConfig = SafetyConfig()
     batches: BatchesConfig = BatchesConfig()
+    conversations: ConversationsConfig = ConversationsConfig()
 
 
 _CHOICES: dict[str, Any] = {"strategy": Strategy, "axis": Axis, "op": Operator}

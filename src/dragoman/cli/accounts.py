@@ -147,6 +147,9 @@ def revoke_key(id: str, *, common: Common = DEFAULTS) -> None:
 
 
 StoreBodies = Annotated[bool | None, Parameter(help="Keep requests and replies in the log.")]
+StoreConversations = Annotated[
+    bool | None, Parameter(help="Keep responses and interactions, to continue from.")
+]
 ZeroRetention = Annotated[
     bool | None, Parameter(help="Store no content, and reach only providers that are marked zero_retention.")
 ]
@@ -164,6 +167,7 @@ def create_project(
     name: str,
     *,
     store_bodies: StoreBodies = None,
+    store_conversations: StoreConversations = None,
     zero_retention: ZeroRetention = None,
     options: BudgetOptions = _NO_BUDGET,
     common: Common = DEFAULTS,
@@ -176,6 +180,7 @@ def create_project(
         "projects",
         name=name,
         store_bodies=store_bodies,
+        store_conversations=store_conversations,
         zero_retention=zero_retention,
         **options.fields(),
     )
@@ -187,6 +192,7 @@ def update_project(
     *,
     name: str | None = None,
     store_bodies: StoreBodies = None,
+    store_conversations: StoreConversations = None,
     zero_retention: ZeroRetention = None,
     options: BudgetOptions = _NO_BUDGET,
     common: Common = DEFAULTS,
@@ -195,6 +201,7 @@ def update_project(
     fields = {
         "name": name,
         "store_bodies": store_bodies,
+        "store_conversations": store_conversations,
         "zero_retention": zero_retention,
         **options.fields(),
     }

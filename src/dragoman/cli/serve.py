@@ -16,6 +16,7 @@ from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import CommandError
 from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
+from dragoman.jobs.background import Background
 from dragoman.jobs.batches import Batches
 from dragoman.jobs.videos import open_studio
 from dragoman.resources.shelf import open_shelf
@@ -62,11 +63,13 @@ async def serving(
         stack.push_async_callback(gateway.close)
         batches = await stack.enter_async_context(Batches(gateway, shelf, BATCH_FORMATS).running())
         studio = await stack.enter_async_context(open_studio(gateway, shelf))
+        turns = Background(gateway, shelf)
+        stack.push_async_callback(turns.close)
         reloader = Reloader(gateway, source)
         if source:
             running.on_hangup(reloader.reload_and_report)
             stack.enter_context(background(reloader.watch()))
-        app = App(Services(gateway, books, shelf, studio, batches, reloader))
+        app = App(Services(gateway, books, shelf, studio, batches, reloader, turns))
         port = await stack.enter_async_context(running.listening(app, host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"

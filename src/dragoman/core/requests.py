@@ -143,6 +143,7 @@ class Request(BaseRequest, kw_only=True):
     cached: CacheUse | None = None
     size: int = 0  # Of the client's body.
     fingerprint: Callable[[], bytes] | None = None  # The same for requests that may share an answer.
+    conversational: bool = False  # It may continue a stored conversation, or be stored.
     restartable: bool = False  # The client's stream can discard what it has been sent.
     safety: Thresholds | None = None  # Only those that block.
     stream: bool = False

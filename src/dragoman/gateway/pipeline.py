@@ -273,6 +273,12 @@ class Gateway:
     ) -> T:
         return await Dispatch(self._dispatcher, self._itinerary(request, tab), tab, attempt, repeatable).run()
 
+    def check_route(self, request: BaseRequest, tab: Tab) -> None:
+        """Admits a call that will run later, and raises now if its model is unknown or not allowed."""
+        tab.call.requested_model = request.model[:MAX_MODEL_NAME]
+        tab.admit(request.user)
+        self.router.route_named(request.model, tab, request.dialect)
+
     def _itinerary(self, request: BaseRequest, tab: Tab) -> Itinerary:
         tab.call.requested_model = request.model[:MAX_MODEL_NAME]
         tab.admit(request.user)

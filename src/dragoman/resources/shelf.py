@@ -10,6 +10,7 @@ from msgspec import Struct
 from dragoman.accounts.books import Books, background
 from dragoman.catalog.config import Config
 from dragoman.resources.caches import Caches, sweep_caches
+from dragoman.resources.conversations import Conversations, open_conversations
 from dragoman.resources.copies import Copies, sweep_copies
 from dragoman.resources.files import Files
 from dragoman.resources.operations import Operations, sweep_operations
@@ -29,20 +30,34 @@ class Shelf(Struct, frozen=True):
     copies: Copies
     operations: Operations
     recall: Recall
+    conversations: Conversations
 
 
 @contextlib.asynccontextmanager
 async def open_shelf(folder: Path, books: Books, config: Config) -> AsyncIterator[Shelf]:
     database = books.database
     files = Files(database, Blobs(folder / "blobs"), config.files)
-    async with Recall(database).running() as recall:
-        with contextlib.closing(Uploads(files)) as uploads, background(_keep_sweeping(files, uploads)):
+    async with (
+        Recall(database).running() as recall,
+        open_conversations(folder / "conversations", database, config.conversations) as conversations,
+    ):
+        with (
+            contextlib.closing(Uploads(files)) as uploads,
+            background(_keep_sweeping(files, uploads, conversations)),
+        ):
             yield Shelf(
-                books, files, uploads, Caches(files, uploads), Copies(database), Operations(database), recall
+                books,
+                files,
+                uploads,
+                Caches(files, uploads),
+                Copies(database),
+                Operations(database),
+                recall,
+                conversations,
             )
 
 
-async def _keep_sweeping(files: Files, uploads: Uploads) -> None:
+async def _keep_sweeping(files: Files, uploads: Uploads, conversations: Conversations) -> None:
     while True:
         with contextlib.suppress(StoreError):  # The ledger reports a database that cannot be written.
             await uploads.resume_processing()
@@ -50,4 +65,5 @@ async def _keep_sweeping(files: Files, uploads: Uploads) -> None:
             await files.database.write(sweep_caches)
             await files.database.write(sweep_copies)
             await files.database.write(sweep_operations)
+            await conversations.sweep()
         await asyncio.sleep(_SWEEP_SECONDS)

@@ -23,6 +23,7 @@ from dragoman.core.requests import Attribution, BaseRequest
 from dragoman.dialects.common.sides import ClientSide
 from dragoman.dialects.common.wire import encode
 from dragoman.gateway.pipeline import Gateway
+from dragoman.jobs.background import Background
 from dragoman.jobs.batches import Batches
 from dragoman.jobs.studio import Studio
 from dragoman.resources.shelf import Shelf
@@ -49,6 +50,7 @@ class Services(Struct, frozen=True):
     studio: Studio
     batches: Batches
     reloader: Reloader
+    background: Background
 
 
 class Exchange:

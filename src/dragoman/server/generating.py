@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from hashlib import sha256
+from typing import Any
 
 from aiohttp import web
 
@@ -13,10 +14,15 @@ from dragoman.core.errors import GatewayError, internal_error
 from dragoman.core.events import Failure, Verbatim
 from dragoman.core.replies import Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
+from dragoman.core.turns import Turn
 from dragoman.core.usage import TokenCount
 from dragoman.dialects.common.sides import ReplyWriter
 from dragoman.gateway.generation import Generation
 from dragoman.server.exchange import Exchange
+from dragoman.server.keeping import Keeping, in_background
+
+# Given a request and its body: the request with its history in place, and its turn if that is to be stored.
+Converse = Callable[[Exchange, Request, bytes], Awaitable[tuple[Request, Turn | None]]]
 
 
 async def embed(
@@ -37,26 +43,39 @@ async def count(
 
 
 async def generate(
-    exchange: Exchange, read: Callable[[bytes], Request], make_writer: Callable[[Request, Call], ReplyWriter]
+    exchange: Exchange,
+    read: Callable[[bytes], Request],
+    make_writer: Callable[[Request, Call], ReplyWriter],
+    converse: Converse | None = None,
 ) -> web.StreamResponse:
-    request = exchange.open_call("generate", body := await exchange.body(), read)
+    request, turn = exchange.open_call("generate", body := await exchange.body(), read), None
+    if converse and request.conversational:
+        request, turn = await converse(exchange, request, body)
     request.size, request.fingerprint = len(body), partial(_fingerprint, exchange, body)
-    writer = make_writer(request, exchange.call)
+    writer: Any = make_writer(request, exchange.call)
     streaming = exchange.call.streamed = request.stream
+    if turn and turn.background:
+        return await in_background(exchange, turn, request, writer)
+    patched, keeping = request.conversational, None
     generation = await exchange.gateway.generate(request, exchange.tab, writer.can_write)
     del request, body  # No failover can need it now, and a stream may last minutes.
     try:
+        if turn:
+            conversations = exchange.services.shelf.conversations
+            writer = keeping = Keeping(conversations, turn, writer, streaming and not generation.done)
         if streaming:
             if generation.done and not generation.resume:
                 return exchange.respond(writer.stream(generation.opening), writer.content_type)
             # In a task of its own, each event wakes a few coroutines and not the whole chain of handlers.
             return await asyncio.create_task(_stream(exchange, generation, writer))
         first = generation.opening[0]
-        return exchange.respond(
-            first.payload if type(first) is Verbatim else writer.whole(Reply(generation.opening))
-        )
+        if type(first) is Verbatim:
+            return exchange.respond(writer.relayed(first.payload) if patched else first.payload)
+        return exchange.respond(writer.whole(Reply(generation.opening)))
     finally:
         generation.close()
+        if keeping:
+            keeping.close()
 
 
 def _fingerprint(exchange: Exchange, body: bytes) -> bytes:

@@ -13,12 +13,13 @@ from dragoman.server import merge_customer_policies, merge_customers, merge_rout
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import embed, generate
 from dragoman.server.routes import Api, Route
+from dragoman.server.stored_responses import MERGE_ROUTES, converse_merge
 
 
 def _respond(exchange: Exchange) -> Awaitable[web.StreamResponse]:
     header = exchange.http.headers.get
     read = partial(read_request, policy=header("X-Merge-Routing-Policy-Id"), session=header("X-Session-Id"))
-    return generate(exchange, read, MergeWriter)
+    return generate(exchange, read, MergeWriter, converse_merge)
 
 
 async def _models(exchange: Exchange) -> web.StreamResponse:
@@ -43,6 +44,7 @@ API = Api(
     "/merge/v1",
     (
         Route("POST", "/responses", _respond),
+        *MERGE_ROUTES,
         Route("POST", "/embeddings", partial(embed, read=read_embed_request, write=write_embeddings)),
         *merge_routing.ROUTES,
         Route("GET", "/models", _models),

@@ -9,8 +9,9 @@ from dragoman.dialects import openai_responses
 from dragoman.dialects.openai_responses.read_request import read_count_request, read_request
 from dragoman.dialects.openai_responses.write_reply import ResponsesWriter, write_count
 from dragoman.server.exchange import Exchange
-from dragoman.server.generating import count, generate
+from dragoman.server.generating import generate
 from dragoman.server.routes import Api, Route
+from dragoman.server.stored_responses import ROUTES, converse, with_history
 
 
 async def _refuse_websocket(exchange: Exchange) -> web.StreamResponse:
@@ -23,12 +24,25 @@ async def _refuse_websocket(exchange: Exchange) -> web.StreamResponse:
     return response
 
 
+async def _count(exchange: Exchange) -> web.StreamResponse:
+    request = exchange.open_call("count", await exchange.body(), read_count_request)
+    if request.native.references or request.native.body.undeclared("previous_response_id"):
+        request = (await with_history(exchange, request))[0]
+        request.stream = False
+    return exchange.respond(write_count(await exchange.gateway.count(request, exchange.tab), exchange.call))
+
+
 API = Api(
     openai_responses.CLIENT,
     "(?:/openai)?/v1",
     (
-        Route("POST", "/responses", partial(generate, read=read_request, make_writer=ResponsesWriter)),
-        Route("POST", "/responses/input_tokens", partial(count, read=read_count_request, write=write_count)),
+        Route(
+            "POST",
+            "/responses",
+            partial(generate, read=read_request, make_writer=ResponsesWriter, converse=converse),
+        ),
+        Route("POST", "/responses/input_tokens", _count),
         Route("GET", "/responses", _refuse_websocket),
+        *ROUTES,
     ),
 )

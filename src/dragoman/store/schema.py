@@ -19,9 +19,10 @@ from sqlalchemy import (
     Text,
     false,
     text,
+    true,
 )
 
-REVISION = "0008"
+REVISION = "0009"
 
 metadata = MetaData()
 
@@ -62,6 +63,7 @@ projects = _record(
     _required("store_bodies", Boolean),
     Column("zero_retention", Boolean, nullable=False, server_default=false()),
     Column("archived_at", Double),
+    Column("store_conversations", Boolean, nullable=False, server_default=true()),
 )
 
 customers = _record(
@@ -287,4 +289,28 @@ batch_results = Table(
     _required("position", BigInteger),
     _required("result"),
     PrimaryKeyConstraint("batch", "position"),
+)
+
+# A turn's content is on the tape, at these addresses.
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *map(_required, ("project", "dialect")),
+    Column("parent", Text),
+    Column("expires_at", Double, nullable=False, index=True),
+    _required("background", Boolean),
+    _required("status"),
+    *(_required(name, BigInteger) for name in ("input_at", "input_size", "reply_at", "reply_size")),
+    _required("events_size", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+turn_names = Table(
+    "turn_names",
+    metadata,
+    _required("turn"),
+    Column("name", Text, nullable=False, index=True),
+    PrimaryKeyConstraint("turn", "name"),
+    sqlite_with_rowid=False,
 )

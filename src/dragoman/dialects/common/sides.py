@@ -11,6 +11,7 @@ from dragoman.core.losses import Losses, unsupported
 from dragoman.core.profiles import Profile
 from dragoman.core.replies import Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
+from dragoman.core.turns import Outcome
 from dragoman.core.usage import TokenCount
 from dragoman.dialects.common.media_side import MediaSide
 from dragoman.dialects.common.reader import ReadOptions, ReplyReader
@@ -32,6 +33,18 @@ class ReplyWriter(Protocol):
     def whole(self, reply: Reply) -> bytes: ...
 
     def stream(self, events: list[Event]) -> bytes: ...
+
+
+class StorableWriter(ReplyWriter, Protocol):
+    def outcome(self) -> Outcome:
+        """Asked after `whole`, or after `stream` has been given an `End` or a `Failure`."""
+
+
+class BackgroundWriter(StorableWriter, Protocol):
+    """`stream` is given a `Failure` even where the client does not stream."""
+
+    def announce(self) -> bytes:
+        """The document of a turn that has yet to run. A stream's first events come with the next `stream`."""
 
 
 class ErrorReply(Struct):

@@ -64,7 +64,7 @@ def read_request(body: bytes, policy: str | None = None, session: str | None = N
         dialect=NAME,
         model=(named or wanted.routing_policy_id or policy or "default").removeprefix(_ALIAS),
         spelling=_EFFORT_SPELLING if wanted.reasoning else _SPELLING,
-        messages=[_read_item(item, at) for at, item in enumerate(items)],
+        messages=[_read_item(item, f"input[{at}]") for at, item in enumerate(items)],
         max_output_tokens=wanted.max_tokens,
         temperature=wanted.temperature,
         top_p=wanted.top_p,
@@ -100,7 +100,13 @@ def read_request(body: bytes, policy: str | None = None, session: str | None = N
         }
         request.extras = gather(NAME, *holders, store=wanted.store or None, **overruled)
         mark_essential(request.extras, _CONSTRAINTS)
+        if wanted.store or wanted.undeclared("previous_response_id"):
+            request.conversational, request.native = True, wanted
     return request
+
+
+def read_earlier(items: list[wire.Item]) -> list[Message]:
+    return [_read_item(item, "previous_response_id") for item in items]
 
 
 def _ranked(order: list[str | wire.Ranked]) -> tuple[str, ...]:
@@ -154,8 +160,7 @@ def _required(value: T | None, path: str, field: str) -> T:
     return value
 
 
-def _read_item(item: wire.Item, at: int) -> Message:
-    path = f"input[{at}]"
+def _read_item(item: wire.Item, path: str) -> Message:
     if item.type == "tool_result":
         return Message("user", [_read_result(item, path)])
     content = _read_content(item, path)

@@ -9,12 +9,14 @@ from dragoman.core.hosted import Citation
 from dragoman.core.messages import Media, Opaque, Part, Text, Thinking, ToolCall
 from dragoman.core.replies import Candidate, Embeddings, Reply
 from dragoman.core.requests import EmbedRequest, Request
+from dragoman.core.turns import Outcome
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.envelopes import Envelope
 from dragoman.dialects.common.media import write_base64
 from dragoman.dialects.common.openai_style import embeddings_document, write_annotations
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.sse import data_events
+from dragoman.dialects.common.stored import Kept, response_id
 from dragoman.dialects.common.wire import as_object, encode
 from dragoman.dialects.merge.errors import write_error
 
@@ -38,6 +40,9 @@ class MergeWriter:
     def __init__(self, request: Request, call: Call) -> None:
         self.flush_in: float | None = None
         self._call = call
+        kept = request.native
+        self._id = response_id(kept.turn) if isinstance(kept, Kept) and kept.turn else call.id
+        self._outcome = b""
         self._wants_routing = request.wants_report
         self._reply = Reply()
         self._next_snapshot = 0.0
@@ -47,7 +52,11 @@ class MergeWriter:
         return finish.reason != "failed" and not (finish.broken_call and finish.reason == "tool_calls")
 
     def whole(self, reply: Reply) -> bytes:
-        return encode(self._finished("response", reply))
+        self._outcome = encode(self._finished("response", reply))
+        return self._outcome
+
+    def outcome(self) -> Outcome:
+        return Outcome(self._outcome or b"{}", failed=not self._outcome)
 
     def stream(self, events: list[Event]) -> bytes:
         self._reply.add(events)
@@ -67,10 +76,11 @@ class MergeWriter:
             )
         if type(last) is End:
             frames.append(encode(self._finished("response.done", self._reply)))
+            self._outcome = frames[-1]
         elif type(last) is Failure:
             error = write_error(last.error)
             failure = {**error.body["error"], "status_code": error.status}
-            frames.append(encode({"id": self._call.id, "object": "response.error", "error": failure}))
+            frames.append(encode({"id": self._id, "object": "response.error", "error": failure}))
         self.flush_in = None
         return data_events(frames)
 
@@ -84,7 +94,7 @@ class MergeWriter:
     def _snapshot(self, kind: str, reply: Reply) -> Document:
         call, finished = self._call, kind != "response.stream"
         return {
-            "id": call.id,
+            "id": self._id,
             "object": kind,
             "created_at": datetime.fromtimestamp(call.started_at, UTC),
             "model": call.model,

@@ -33,6 +33,12 @@ _STAGES = {
 }
 
 
+def item_id(kind: str, turn: str | None, at: int) -> str:
+    """A stored item's id holds its turn's, so a reference to it needs no index."""
+    prefix = _PREFIXES.get(kind, "item")
+    return f"{prefix}_{turn}{at}" if turn else new_id(prefix + OUR_MARK)
+
+
 class Output:
     """A message stays open until something else must be shown, because citations can come late."""
 
@@ -41,6 +47,7 @@ class Output:
         self.template = b""  # For the deltas of the open item. Empty until the first of them has come.
         self.pieces: list[str] = []
         self.logprobs: list[Document] = []  # For the next text.
+        self.turn: str | None = None  # Of a stored reply.
         self._frames = frames
         self._tools = tools
         self._losses = losses
@@ -177,7 +184,7 @@ class Output:
 
     def _add(self, item: Document, **unfilled: object) -> Document:
         if not item.get("id"):
-            item["id"] = new_id(_PREFIXES.get(item["type"], "item") + OUR_MARK)
+            item["id"] = item_id(item["type"], self.turn, len(self.items))
         self._open, self._place = item, {"item_id": item["id"], "output_index": len(self.items)}
         if self._frames.on:
             shown = item | unfilled | ({} if item["type"] == "reasoning" else {"status": "in_progress"})

@@ -57,9 +57,10 @@ class ItemReader:
         # From an envelope that stands before the call which it signs.
         self._for_next_call: Text | None = None
 
-    def read(self, items: list[wire.Item]) -> None:
+    def read(self, items: list[wire.Item], earlier: int = 0) -> None:
+        """The first `earlier` items are from stored turns."""
         for at, item in enumerate(items):
-            kind, path = item.type, f"input[{at}]"
+            kind, path = item.type, "previous_response_id" if at < earlier else f"input[{at - earlier}]"
             if not item.unknown and self._read_usual(item, path):
                 continue
             if kind == "message" or (kind is None and (item.role or not item.id)):
@@ -200,11 +201,13 @@ class ItemReader:
         elif kind == "image_generation_call" and (image := read_image(item, path)):
             self._turn().append(image)
         elif kind == "image_generation_call" and item.is_ours:  # Only its id came back.
+            self._origin.references.append(at)
             self._turn().append(Opaque("", kind, {}, hosted=True, path=path))
         elif kind in (None, "item_reference", "image_generation_call"):
             # Under this name, a guard can tell that it points at something which the provider holds.
             reference = Opaque(NAME, "item_reference", {"item_reference": to_json(item)}, path=path)
             self._turn().append(reference)
+            self._origin.references.append(at)
         else:
             whole = Opaque(NAME, kind or "", to_json(item), path=path, native=item)
             whole.hosted = kind == "configuration_update"  # A change of effort, which others can do without.

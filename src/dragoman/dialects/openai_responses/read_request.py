@@ -27,7 +27,7 @@ _SPELLING = {
     "modalities": "tools",
     "count": "input_tokens",
 }
-# These need a provider that keeps responses.
+# These need stored responses: the gateway's, or a provider's.
 STATEFUL = ("previous_response_id", "conversation", "prompt", "background")
 _CODEX_EFFORTS = ("ultra", "persistent")
 LOGPROBS = "message.output_text.logprobs"
@@ -39,7 +39,11 @@ _INCLUDED = {
 
 
 def read_request(body: bytes) -> Request:
-    create = decode(body, wire.CreateRequest if len(body) < LARGE_BODY else wire.LargeCreateRequest)
+    return from_wire(decode(body, wire.CreateRequest if len(body) < LARGE_BODY else wire.LargeCreateRequest))
+
+
+def from_wire(create: wire.CreateRequest, earlier: int = 0) -> Request:
+    """`earlier` counts the items of its input that are from stored turns."""
     origin = wire.Origin(create)
     request = Request(
         dialect=NAME,
@@ -66,7 +70,7 @@ def read_request(body: bytes) -> Request:
     if isinstance(create.input, str):
         request.messages.append(Message("user", [Text(create.input)]))
     elif create.input:
-        ItemReader(request.messages, toolbox, origin).read(create.input)
+        ItemReader(request.messages, toolbox, origin).read(create.input, earlier)
     elif not (request.messages or (request.extras and request.extras.essential)):
         raise malformed("input", "this field is required")
     if create.tool_choice:
@@ -82,6 +86,8 @@ def read_request(body: bytes) -> Request:
             request.reasoning = Reasoning(effort, show=show or None)
     if create.top_logprobs or (create.include and LOGPROBS in create.include):
         request.logprobs = create.top_logprobs or 0
+    if create.store is not False or origin.references or (request.extras and request.extras.essential):
+        request.conversational = True
     return request
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Raw, Struct
 
 from dragoman.dialects.common.openai_style import Count, Name, Probability, Temperature
+from dragoman.dialects.common.stored import Kept
 from dragoman.dialects.common.wire import ABSENT, Wire
 
 NAME = "openai-responses"
@@ -147,6 +148,8 @@ class Origin(Struct, gc=False):
     body: CreateRequest
     # Items that only declare tools, with their places in `input`.
     declarations: list[tuple[int, Item]] = []
+    references: list[int] = []  # The places of items that only name a stored one.
+    kept: Kept | None = None
 
 
 # Replies. Their unknown fields are not kept, since a client of this dialect gets the provider's bytes.

@@ -23,15 +23,19 @@ from dragoman.core.events import (
 from dragoman.core.messages import Extras, Text, Thinking, decoded
 from dragoman.core.replies import Reply
 from dragoman.core.requests import Request
+from dragoman.core.turns import Outcome
 from dragoman.core.usage import TokenCount, Usage
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.stored import Kept, response_id
 from dragoman.dialects.common.wire import decode_any, encode, present, to_json
 from dragoman.dialects.openai_responses import wire
 from dragoman.dialects.openai_responses.errors import response_error, write_error
 from dragoman.dialects.openai_responses.frames import TEXT_DELTA, Frames
 from dragoman.dialects.openai_responses.output import Output
+from dragoman.dialects.openai_responses.stored import as_ours, event_as_ours, finished_item, providers_ids
 from dragoman.dialects.openai_responses.usage import write_usage
 
+_ITEM_DONE = b'"response.output_item.done"'
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -41,14 +45,19 @@ class ResponsesWriter:
 
     def __init__(self, request: Request, call: Call) -> None:
         self._call = call
-        self._settings = encode(_settings(request.native.body))[1:]
+        kept = self._kept = request.native.kept
+        self._settings = encode(_settings(request.native.body, kept))[1:]
         self._frames = Frames(request.stream)
         tools = {tool.name: tool.native for tool in request.tools if tool.native}
         self._output = Output(self._frames, tools, call.reply_losses)
+        self._output.turn = kept and kept.turn
         self._head: Document = {}
+        self._outcome: Outcome | None = None
         self._finish = Finish("stop")
         # Of a relayed stream, which a failure has to continue.
         self._first = self._last = b""
+        self._relayed: Document | None = None
+        self._items_done: list[bytes] = []
 
     def can_write(self, finish: Finish) -> bool:
         return finish.reason != "failed"
@@ -67,7 +76,44 @@ class ResponsesWriter:
             output.cite(citation)
         assert candidate.finish is not None
         self._end_candidate(candidate.finish, candidate.extras)
-        return bytes(self._ending(reply.usage, reply.extras)[1])
+        return self._keep(bytes(self._ending(reply.usage, reply.extras)[1]))
+
+    def relayed(self, payload: bytes) -> bytes:
+        if self._kept is None:
+            return payload
+        return self._keep_relayed(as_ours(payload, self._kept))
+
+    def announce(self) -> bytes:
+        self._set_head(None, self._call.requested_model)
+        response = self._response("queued")
+        self._frames.add("response.created", response=response)
+        self._frames.add("response.queued", response=response)
+        return bytes(response)
+
+    def outcome(self) -> Outcome:
+        assert self._outcome is not None
+        return self._outcome
+
+    def _keep(self, response: bytes, failed: bool = False) -> bytes:
+        if self._output.turn:
+            self._outcome = Outcome(response, failed, providers_ids(self._output.items))
+        return response
+
+    def _keep_relayed(self, response: Document) -> bytes:
+        if self._items_done and len(response.get("output", b"")) <= len(b"null"):
+            # Some providers leave out of their last event the items that they have streamed.
+            response["output"] = Raw(encode(list(filter(None, map(finished_item, self._items_done)))))
+        self._outcome = Outcome(encode(response), False, providers_ids(response.get("output")))
+        return self._outcome.reply
+
+    def _as_ours(self, payload: bytes, kept: Kept) -> bytes:
+        if _ITEM_DONE in payload:
+            self._items_done.append(payload)
+        if b'"response":' not in payload:
+            return payload
+        payload, response = event_as_ours(payload, kept)
+        self._relayed = response or self._relayed
+        return payload
 
     def stream(self, events: list[Event]) -> bytes:
         frames, output = self._frames, self._output
@@ -84,6 +130,8 @@ class ResponsesWriter:
                 if payload.startswith(TEXT_DELTA):
                     frames.pieces.append(b"event: response.output_text.delta\ndata: %b\n\n" % payload)
                 else:
+                    if self._kept:
+                        payload = self._as_ours(payload, self._kept)
                     frames.relay(payload)
                     self._first = self._first or payload
             elif not getattr(event, "candidate", 0):  # A response has room for one.
@@ -107,20 +155,30 @@ class ResponsesWriter:
         elif type(event) is End and not self._last:
             status, response = self._ending(event.usage, event.extras)
             self._frames.add(f"response.{status}", response=response)
+            self._keep(bytes(response))
+        elif type(event) is End and self._kept:
+            self._keep_relayed(self._relayed or as_ours(b"{}", self._kept))
         elif type(event) is Failure:
             self._fail(event.error)
 
-    def _begin(self, reply_id: str | None, model: str | None) -> None:
+    def _set_head(self, reply_id: str | None, model: str | None) -> None:
         call = self._call
+        if self._output.turn:
+            reply_id = response_id(self._output.turn)
         self._head = {
             "id": reply_id if reply_id and reply_id.startswith("resp_") else new_id("resp_"),
             "object": "response",
             "created_at": int(call.started_at),
             "model": model or call.model,
         }
+
+    def _begin(self, reply_id: str | None, model: str | None) -> None:
+        announced = bool(self._head)
+        self._set_head(reply_id, model)
         if self._frames.on:
             response = self._response("in_progress")
-            self._frames.add("response.created", response=response)
+            if not announced:
+                self._frames.add("response.created", response=response)
             self._frames.add("response.in_progress", response=response)
 
     def _end_candidate(self, finish: Finish, extras: Extras | None) -> None:
@@ -181,9 +239,10 @@ class ResponsesWriter:
             else self._response("failed", error=failed["error"])
         )
         frames.add("response.failed", response=ending)
+        self._keep(encode(ending), failed=True)
 
 
-def _settings(body: wire.CreateRequest) -> Document:
+def _settings(body: wire.CreateRequest, kept: Kept | None) -> Document:
     """What a response repeats of its request. Of the tools, Open Responses has room for functions alone."""
     reasoning, choice = body.reasoning, body.tool_choice
     text: Document = to_json(body.text) if body.text else {}
@@ -217,10 +276,10 @@ def _settings(body: wire.CreateRequest) -> Document:
         "metadata": body.metadata or {},
         "safety_identifier": body.safety_identifier,
         "prompt_cache_key": body.prompt_cache_key,
-        "previous_response_id": None,
+        "previous_response_id": kept and kept.previous,
         "truncation": "disabled",
-        "store": False,
-        "background": False,
+        "store": bool(kept and kept.turn),
+        "background": bool(kept and kept.background),
     }
 
 

@@ -95,7 +95,7 @@ def _write_state(
 ) -> None:
     """The provider keeps nothing, so reasoning has to come back with the reply."""
     stateful = bool(request.extras and request.extras.essential)
-    if sent and request.by_admin and (sent.store or (stateful and sent.store is None)):
+    if sent and request.by_admin and stateful and sent.store is not False:
         document["store"] = True
     else:
         document["store"] = False

@@ -96,6 +96,7 @@ class NewKeyView(KeyView):
 class ProjectView(BudgetedView):
     store_bodies: bool
     zero_retention: bool
+    store_conversations: bool
     archived_at: datetime | None
 
 
