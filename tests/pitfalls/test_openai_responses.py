@@ -313,7 +313,10 @@ def test_a_provider_that_fails_midway_never_looks_finished(gateway, provider, cl
     provider.answer(stream(*responses.opening(), responses.text_chunk("Hi"), *failure))
     reply = ask(gateway, client, NATIVE, True)
     assert reply.outcome.text == "Hi" and ("Boom" if failure else "before finishing") in reply.outcome.error
-    assert client != CLIENT or frames(reply.text)[-1]["response"]["id"] == frames(reply.text)[0]["response"]["id"]
+    assert (
+        client != CLIENT
+        or frames(reply.text)[-1]["response"]["id"] == frames(reply.text)[0]["response"]["id"]
+    )
     assert log_of(gateway, reply)["error"]
 
 

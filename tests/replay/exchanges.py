@@ -62,3 +62,10 @@ def check_all(exchanges, check, at_least):
             faults[kind] += 1
             examples.setdefault(kind, f"{exchange['id']} ({exchange.get('provider')}): {str(error)[:500]}")
     assert not faults, "\n".join(f"{count} like {examples[kind]}" for kind, count in faults.most_common(12))
+
+
+def in_foreground(exchange):
+    """The provider must have seen the request by the time that the reply comes."""
+    return exchange | {
+        "request": {name: value for name, value in exchange["request"].items() if name != "background"}
+    }

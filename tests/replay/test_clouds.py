@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pytest
 
 from tests.replay.contents import CONTENTS, camel
-from tests.replay.exchanges import body_of, check_all, generations, recorded_answer, wire_bytes
+from tests.replay.exchanges import body_of, check_all, generations, in_foreground, recorded_answer, wire_bytes
 from tests.replay.test_replies import with_accepted_differences
 from tests.replay.test_requests import vectors_of
 from tests.support import bedrock
@@ -115,7 +115,12 @@ def test_vertex_requests_reach_every_provider_or_are_refused_by_name(clouds, gat
 def test_other_dialects_requests_fit_vertexs_description(clouds, provider, client):
     def check(exchange):
         provider.answer(says("Hi"))
-        if clouds.post(*addressed(client, "vertex/gemini-2.5-flash", exchange["request"])).status == 200:
+        if (
+            clouds.post(
+                *addressed(client, "vertex/gemini-2.5-flash", in_foreground(exchange)["request"])
+            ).status
+            == 200
+        ):
             validate("vertex", "GoogleCloudAiplatformV1GenerateContentRequest", provider.body)
             served.append(exchange)
 

@@ -7,7 +7,7 @@ from array import array
 import pytest
 
 from tests.replay.contents import CONTENTS, camel, listed
-from tests.replay.exchanges import check_all, embeddings, generations, most, recorded_answer
+from tests.replay.exchanges import check_all, embeddings, generations, in_foreground, most, recorded_answer
 from tests.support.dialects import (
     EMBEDDING_CLIENTS,
     EMBEDDING_PROVIDERS,
@@ -48,7 +48,9 @@ BEYOND_OPENAI = re.compile(
 
 def accepted(dialect):
     return [
-        each for each in generations(dialect) if each["status"] == 200 and isinstance(each["request"], dict)
+        in_foreground(each)
+        for each in generations(dialect)
+        if each["status"] == 200 and isinstance(each["request"], dict)
     ]
 
 
@@ -161,6 +163,7 @@ def test_within_one_dialect_every_field_passes(gateway, provider, dialect):
                 )
         if dialect == "openai-responses":  # Reasoning state is asked for too, as the provider keeps none.
             received["include"] = received.get("include", [])[: len(sent.get("include", []))]
+            sent = sent | {"store": None}  # The gateway stores the response itself.
         lost = {path for path in lost_leaves(sent, received) if not REWRITTEN.search(path)}
         assert not lost, str(lost)
 

@@ -23,6 +23,13 @@ def test_a_stream_and_its_count(responses):
     assert responses.input_tokens.count(**question).input_tokens == reply.usage.input_tokens
 
 
+def test_a_stored_conversation(responses):
+    options = {"model": "default", "temperature": 0, "max_output_tokens": 20}
+    first = responses.create(input="My name is Ada.", **options)
+    second = responses.create(input="What is my name?", previous_response_id=first.id, **options)
+    assert "Ada" in responses.retrieve(second.id).output_text
+
+
 def test_a_tool_loop(responses):
     tools = [{"type": "function", "name": "weather", "parameters": WEATHER_SCHEMA}]
     history = [{"role": "user", "content": "What is the weather in Oslo?"}]
