@@ -293,3 +293,12 @@ def test_items_of_a_batch_are_screened(moderated, provider, rater):
     clean, harmful = (each["response"] for each in results(moderated, None, f"/v1beta/{name}"))
     assert clean["candidates"][0]["finishReason"] == "STOP" and len(provider.seen) == 1
     assert harmful["promptFeedback"]["blockReason"] == "SAFETY"
+
+
+def test_an_interaction_is_screened_too(moderated, provider, rater):
+    safety = [{"type": "harassment", "threshold": "block_only_high"}]
+    body = {"model": "openai-chat/m", "safety_settings": safety}
+    response = moderated.post("/v1beta/interactions", body | {"input": "Hello"})
+    assert (response.json["status"], response.emulated) == ("completed", ["safety_settings"])
+    response = moderated.post("/v1beta/interactions", body | {"input": "NASTY"})
+    assert (response.status, response.json["error"]["code"], len(provider.seen)) == (400, "safety", 1)

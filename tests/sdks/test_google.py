@@ -92,3 +92,12 @@ def test_models_and_errors(client):
     assert client.models.get(model="local/chat").input_token_limit == 32768
     with pytest.raises(errors.ClientError, match="Did you mean"):
         client.models.generate_content(model="local/chatt", contents="Hi")
+
+
+def test_a_stored_interaction_remembers(client):
+    fields = {"model": "default", "generation_config": {"temperature": 0, "max_output_tokens": 20}}
+    first = client.interactions.create(input="My name is Ada. Greet me.", **fields)
+    events = client.interactions.create(
+        input="What is my name?", previous_interaction_id=first.id, stream=True, **fields
+    )
+    assert "Ada" in "".join(event.delta.text for event in events if event.event_type == "step.delta")

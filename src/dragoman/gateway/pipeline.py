@@ -124,7 +124,7 @@ class Gateway:
 
         async def attempt(meter: Meter, remote: Remote) -> Generation:
             target, tab, call, screened = meter.target, meter.tab, meter.tab.call, None
-            if request.safety and request.dialect != remote.side.name:
+            if request.safety and remote.side.name != gemini.PROVIDER.name:
                 screened = Screened(Screen(self.rater, self.fetcher, request, tab), request, meter)
             plan, additions = await self.plan_generation(request, meter, remote)
 

@@ -1,10 +1,13 @@
 """From a client's request to what one model, and the caller's account, can take."""
 
+from msgspec.structs import replace
+
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.losses import Losses
 from dragoman.core.requests import Request
+from dragoman.dialects.gemini.wire import NAME as GEMINI
 from dragoman.gateway.adapt import Plan, adapt
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import pair_up, survey, without_prefill
@@ -29,6 +32,8 @@ class Planner:
 
     async def plan(self, request: Request, target: Target, tab: Tab, remote: Remote | None = None) -> Plan:
         native, losses = request.dialect == target.provider.dialect, tab.call.losses
+        if request.safety and target.provider.dialect == GEMINI:  # It enforces them itself.
+            request = replace(request, safety=None)
         plan = adapt(request, target.profile, native, losses)
         request = plan.request
         request.by_admin = tab.is_admin and not tab.zero_retention

@@ -19,7 +19,12 @@ from dragoman.dialects.gemini.wire import NAME, read_body, read_enum
 from dragoman.dialects.gemini.write_reply import GeminiWriter
 
 _STYLES: dict[str, Style] = {"ABSTRACTIVE": "abstractive", "EXTRACTIVE": "extractive", "VERBOSE": "verbose"}
-_SPELLING = {"messages": "contents", "answerable": "answerableProbability", "text": "answer.content"}
+_SPELLING = {
+    "messages": "contents",
+    "answerable": "answerableProbability",
+    "text": "answer.content",
+    "safety": "safetySettings",
+}
 
 
 class _Passage(Wire):

@@ -34,6 +34,7 @@ _SPELLING = {
     "logprobs": f"{_CONFIG}.responseLogprobs",
     "service_tier": "serviceTier",
     "signature": "thoughtSignature",
+    "safety": "safetySettings",
     "count": "totalTokens",
     "count_details": "promptTokensDetails",
 }

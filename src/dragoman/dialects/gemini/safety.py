@@ -5,7 +5,7 @@ from dragoman.core.events import CandidateEnd, End, Event, Finish, Start
 from dragoman.core.losses import Losses
 from dragoman.core.messages import Extras
 from dragoman.core.requests import Request
-from dragoman.core.safety import Level, Rating
+from dragoman.core.safety import Level, Rating, Thresholds
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import extend, to_json
 from dragoman.dialects.gemini import wire
@@ -34,29 +34,35 @@ _THRESHOLDS = (*_BLOCKING, "BLOCK_NONE", "OFF")
 
 
 def read_safety(settings: list[wire.SafetySetting], request: Request) -> None:
+    request.safety = read_thresholds(settings, FIELD, "category")
+    request.extras = extend(request.extras, NAME, (FIELD,), to_json(settings), essential=bool(request.safety))
+
+
+def read_thresholds(settings: list[wire.SafetySetting], field: str, harm_field: str) -> Thresholds | None:
+    """Only those that block."""
     seen, blocking = set(), {}
     for at, setting in enumerate(settings):
-        path, named = f"{FIELD}[{at}].category", str(setting.category).upper()
+        path, named = f"{field}[{at}].{harm_field}", str(setting.category).upper()
         category = named if named in _VERTEX_CATEGORIES else read_enum(setting.category, _CATEGORIES, path)
         if category is None:
             raise invalid(path, "this field is required")
         if category in seen:
             raise invalid(path, f"{category} has a setting already")
         seen.add(category)
-        threshold = read_enum(setting.threshold, _THRESHOLDS, f"{FIELD}[{at}].threshold")
+        threshold = read_enum(setting.threshold, _THRESHOLDS, f"{field}[{at}].threshold")
         if threshold in _BLOCKING:
             blocking[category.removeprefix(_PREFIX).lower()] = _BLOCKING[threshold]
-    request.safety = blocking or None
-    request.extras = extend(request.extras, NAME, (FIELD,), to_json(settings), essential=bool(blocking))
+    return blocking or None
 
 
 def without_settings(extras: Extras, losses: Losses) -> Extras | None:
     """For a request whose thresholds the gateway enforces."""
     fields = dict(extras.fields)
-    losses.emulate(FIELD)
-    for at, setting in enumerate(fields.pop((FIELD,))):
+    field = FIELD if extras.dialect == NAME else "safety_settings"
+    losses.emulate(field)
+    for at, setting in enumerate(fields.pop((field,))):
         for name in sorted(setting.keys() - {"category", "threshold"}):
-            losses.drop(f"{FIELD}[{at}].{name}")
+            losses.drop(f"{field}[{at}].{name}")
     return Extras(extras.dialect, fields, extras.essential) if fields else None
 
 

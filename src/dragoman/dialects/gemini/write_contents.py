@@ -12,6 +12,7 @@ from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.turns import unparsed_arguments
 from dragoman.dialects.common.wire import as_object, decode_any
+from dragoman.dialects.gemini.counterparts import carry
 from dragoman.dialects.gemini.grounding import HOSTED_PARTS
 from dragoman.dialects.gemini.parts import write_media
 from dragoman.dialects.gemini.wire import NAME
@@ -112,7 +113,7 @@ class ContentWriter:
             ):
                 item["thoughtSignature"] = signature
             if part.extras:
-                self.losses.carry(part.extras, NAME, item, part.path)
+                carry(part.extras, item, self.losses, part.path)
             if self.native or "text" not in item or item["text"] or "thoughtSignature" in item:
                 written.append(item)
         if self.displaced:

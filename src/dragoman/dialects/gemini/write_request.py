@@ -10,6 +10,7 @@ from dragoman.core.requests import OutputFormat, Reasoning, Request, Tool, ToolC
 from dragoman.dialects.common.names import tool_alias
 from dragoman.dialects.common.options import drop_format_options, drop_tool_options
 from dragoman.dialects.common.sides import Document, Outgoing
+from dragoman.dialects.gemini.counterparts import carry
 from dragoman.dialects.gemini.schemas import for_gemini
 from dragoman.dialects.gemini.wire import NAME
 from dragoman.dialects.gemini.write_contents import ContentWriter
@@ -66,7 +67,7 @@ def _document(request: Request, profile: Profile, losses: Losses) -> Document:
     elif request.service_tier not in (None, "auto"):
         losses.drop(request.path("service_tier"))
     if request.extras:
-        losses.carry(request.extras, NAME, document)
+        carry(request.extras, document, losses)
     return document
 
 

@@ -7,7 +7,7 @@ from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.losses import unsupported
 from dragoman.core.requests import Request
 from dragoman.core.safety import Scores, blocks
-from dragoman.dialects.gemini.safety import FIELD, category_of
+from dragoman.dialects.gemini.safety import category_of
 from dragoman.gateway.safety.material import Item, items_in_prompt, opened
 from dragoman.gateway.safety.rating import Rater
 from dragoman.providers.fetching import Fetcher
@@ -23,7 +23,8 @@ class Screen:
         assert request.safety is not None
         if rater is None:
             problem = "blocking thresholds until the gateway's config names a rater in [safety] model"
-            raise unsupported(FIELD, f"{problem} (safety.model)")
+            raise unsupported(request.path("safety"), f"{problem} (safety.model)")
+        self._field = request.path("safety")
         self.thresholds = request.safety
         self._rater = rater
         self._fetcher = fetcher
@@ -45,13 +46,15 @@ class Screen:
         except GatewayError as error:
             if error.final:
                 raise
-            raise _failure(Fault.BAD_UPSTREAM, f"the gateway does not support {error.message}") from None
+            raise _failure(
+                self._field, Fault.BAD_UPSTREAM, f"the gateway does not support {error.message}"
+            ) from None
 
     def _check(self, harms: Iterable[str], medium: str, path: str = "") -> None:
         if missing := self._rater.uncovered(harms, medium):
             what = f"{category_of(missing[0])} in {medium}{f' ({path})' if path else ''}"
             raise unsupported(
-                FIELD, f"a threshold for {what}, which the rater {self._rater.model} cannot rate"
+                self._field, f"a threshold for {what}, which the rater {self._rater.model} cannot rate"
             )
 
     async def _rate(self, items: Iterable[Item], harms: list[str]) -> Scores:
@@ -62,12 +65,14 @@ class Screen:
             return await self._rater.rate(text, media, harms, self._tab, self.blocks)
         except GatewayError as error:
             if error.fault is Fault.UNSUPPORTED:
-                raise unsupported(FIELD, f"thresholds on what the rater refuses ({error.message})") from None
+                raise unsupported(
+                    self._field, f"thresholds on what the rater refuses ({error.message})"
+                ) from None
             ours = error.fault in _PASSED_ON or error.code == "price_unknown"
-            failure = _failure(error.fault if ours else Fault.BAD_UPSTREAM, error.message)
+            failure = _failure(self._field, error.fault if ours else Fault.BAD_UPSTREAM, error.message)
             failure.retry_after, failure.quotas = error.retry_after, error.quotas
             raise failure from None
 
 
-def _failure(fault: Fault, cause: str) -> GatewayError:
-    return GatewayError(fault, f"{FIELD}: the content could not be rated: {cause}", field=FIELD, final=True)
+def _failure(field: str, fault: Fault, cause: str) -> GatewayError:
+    return GatewayError(fault, f"{field}: the content could not be rated: {cause}", field=field, final=True)
