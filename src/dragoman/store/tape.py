@@ -81,8 +81,8 @@ class Tape:
                     file, current = None, at
                     with contextlib.suppress(FileNotFoundError):
                         if at >= 0:
-                            file = stack.enter_context(self._path(starts[at]).open(mode, 0))
-                if file:
+                            file = stack.enter_context(self._path(starts[at]).open(mode))
+                if file and size:
                     file.seek(address - starts[at])
                 yield file, size
 
@@ -90,14 +90,14 @@ class Tape:
         """None for what is lost or erased. Content must not begin or end with a zero byte."""
         found: list[bytes | None] = []
         for file, size in self._visit(spans, "rb"):
-            data = file.read(size) if file else b""
+            data = file.read(size) if file and size else b""
             found.append(data if len(data) == size and (not size or (data[0] and data[-1])) else None)
         return found
 
     def erase(self, spans: Iterable[Span]) -> None:
         try:
             for file, size in self._visit(spans, "r+b"):
-                if file:
+                if file and size:
                     file.write(bytes(size))
         except OSError as error:
             raise StoreError(f"The gateway cannot erase the conversation: {error.strerror}") from None

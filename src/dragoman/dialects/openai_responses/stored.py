@@ -18,6 +18,8 @@ from dragoman.dialects.openai_responses.output import item_id
 
 DAYS = 30
 
+_INPUT: Any = str | list[wire.Item] | None
+_OUTPUT: Any = list[wire.Item] | None
 _TURN_IN_ID = re.compile(r"_(dg[0-9a-f]{30})")
 _NUMBER = re.compile(rb'"sequence_number":(\d+)')
 _INTERRUPTED = {"code": "server_error", "message": "The gateway stopped before this response was finished"}
@@ -74,11 +76,11 @@ def as_items(input: str | list[wire.Item] | None) -> list[wire.Item]:
 
 
 def _input(turn: Turn) -> list[wire.Item]:
-    return as_items(decode(input_of(turn.input), str | list[wire.Item] | None))  # type: ignore[arg-type]
+    return as_items(decode(input_of(turn.input), _INPUT))
 
 
 def _output(turn: Turn) -> list[wire.Item]:
-    return decode(output_of(turn), list[wire.Item] | None) or []  # type: ignore[arg-type]
+    return decode(output_of(turn), _OUTPUT) or []
 
 
 def to_replay(item: wire.Item) -> wire.Item:
