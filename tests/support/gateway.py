@@ -102,7 +102,9 @@ class Gateway:
         connection = self.open(method, path, body, headers, key)
         try:
             response = connection.getresponse()
-            return Response(response.status, response.headers, response.read().decode())
+            return Response(
+                response.status, response.headers, response.read().decode(errors="surrogateescape")
+            )
         finally:
             connection.close()
 
