@@ -35,6 +35,7 @@ def path(model: str, stream: bool) -> str:
 
 def write_request(request: Request, model: str) -> bytes:
     body: Json = {"model": model, "max_output_tokens": request.max_tokens, "stream": request.stream}
+    body["store"] = False  # As agents that send their whole history do. The peers store nothing either.
     if request.tools:
         body["tools"] = [
             {
