@@ -84,8 +84,15 @@ class Dispatch(Generic[T]):
 
     @property
     def has_more(self) -> bool:
-        config = self._itinerary.route.config
-        return bool(self._left) and self._tries < (config.max_attempts or self._shared.config.max_attempts)
+        return bool(self._left) and self._may_try
+
+    @property
+    def _may_try(self) -> bool:
+        return self._tries < (self._itinerary.route.config.max_attempts or self._shared.config.max_attempts)
+
+    @property
+    def _deadline(self) -> float:
+        return self._itinerary.route.config.deadline or self._shared.config.deadline
 
     async def run(self) -> T:
         shared, again, repeated = self._shared, None, None
@@ -145,7 +152,7 @@ class Dispatch(Generic[T]):
         if not self._left and self._too_small and not self._tries:  # Our count is only an estimate.
             self._left, self._last_chance = [max(self._too_small, key=_window)], True
             self._too_small, self._errors = [], []
-        if not self._left or (self._tries and not self.has_more):
+        if not self.has_more:
             return None
         health, at, now = self._shared.router.health, 0, time.monotonic()
         vitals = health.of(self._left[0])
@@ -184,8 +191,8 @@ class Dispatch(Generic[T]):
         meter.vitals.probed_at = None
 
     async def _second_try(self, meter: Meter, error: GatewayError) -> Meter | None:
-        config, afresh = self._itinerary.route.config, error.fault is Fault.STALE_SIGNATURE
-        if not error.provider or self._tries >= (config.max_attempts or self._shared.config.max_attempts):
+        afresh = error.fault is Fault.STALE_SIGNATURE
+        if not error.provider or not self._may_try:
             return None
         if afresh:
             reason = "Again, without the reasoning state that it refused"
@@ -202,16 +209,11 @@ class Dispatch(Generic[T]):
         return self._meter_for(self._tab, meter.target, reason, meter.vitals, afresh)
 
     def _short_wait(self, error: GatewayError) -> float | None:
-        wait = (
-            0
-            if error.code == CONNECTION_CLOSED
-            else error.retry_after
-            if error.status in (429, 503)
-            else None
-        )
-        return (
-            None if wait is None or self._waited + wait > LONGEST_WAIT_SECONDS or is_lasting(error) else wait
-        )
+        if error.code == CONNECTION_CLOSED:
+            return 0
+        if error.status not in (429, 503) or error.retry_after is None or is_lasting(error):
+            return None
+        return error.retry_after if self._waited + error.retry_after <= LONGEST_WAIT_SECONDS else None
 
     def _note_failure(self, meter: Meter, error: GatewayError) -> None:
         """Raises unless another model should get a turn."""
@@ -222,9 +224,7 @@ class Dispatch(Generic[T]):
         if error.code == DOES_NOT_FIT:
             self._too_small.append(target)
         elif error.fault is Fault.CONTEXT_OVERFLOW and target.profile.context_window:
-            self._left = [
-                other for other in self._left if (other.profile.context_window or 0) > _window(target)
-            ]
+            self._left = [other for other in self._left if _window(other) > _window(target)]
             if not self._left:
                 raise error
         elif not another_model_might_serve(error):
@@ -235,7 +235,7 @@ class Dispatch(Generic[T]):
         """`crowd` is how many calls wait for the same model."""
         meter, config = self.meter, self._shared.config
         provider, waited, vitals = meter.target.provider, now - self._since, meter.vitals
-        if now - self._began > (deadline := self._itinerary.route.config.deadline or config.deadline):
+        if now - self._began > (deadline := self._deadline):
             self._interrupt(
                 GatewayError(Fault.TIMEOUT, f"No model answered within {deadline:g} s", final=True)
             )
@@ -288,10 +288,9 @@ class Dispatch(Generic[T]):
     async def _await_hedge(self, error: GatewayError) -> T | None:
         assert self._hedge is not None
         meter, task = self._hedge
-        deadline = self._itinerary.route.config.deadline or self._shared.config.deadline
         try:
             if not task.done() and another_model_might_serve(error):
-                await asyncio.wait([task], timeout=self._began + deadline - time.monotonic())
+                await asyncio.wait([task], timeout=self._began + self._deadline - time.monotonic())
             if not task.done() or (result := task.result()) is None:
                 return None
             self._hedge, self.meter = None, meter

@@ -275,14 +275,17 @@ class Gateway:
 
     def check_route(self, request: BaseRequest, tab: Tab) -> None:
         """Admits a call that will run later, and raises now if its model is unknown or not allowed."""
-        tab.call.requested_model = request.model[:MAX_MODEL_NAME]
-        tab.admit(request.user)
+        _admit(request, tab)
         self.router.route_named(request.model, tab, request.dialect)
 
     def _itinerary(self, request: BaseRequest, tab: Tab) -> Itinerary:
-        tab.call.requested_model = request.model[:MAX_MODEL_NAME]
-        tab.admit(request.user)
+        _admit(request, tab)
         return self.router.itinerary(request, tab)
+
+
+def _admit(request: BaseRequest, tab: Tab) -> None:
+    tab.call.requested_model = request.model[:MAX_MODEL_NAME]
+    tab.admit(request.user)
 
 
 def _make_resumable(generation: Generation, dispatch: Dispatch[Generation]) -> Generation:
