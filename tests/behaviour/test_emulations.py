@@ -168,6 +168,22 @@ def test_embeddings_are_batched_shortened_and_checked(gateway, provider):
     assert gateway.post("/v1/embeddings", {"model": "gemini/e", "input": ["a", "b"]}).status == 502
 
 
+def test_pitfall_53_each_text_keeps_its_vector_its_size_and_its_task(gateway, provider):
+    wanted = {"taskType": "RETRIEVAL_QUERY", "outputDimensionality": 2}
+    body = {"requests": [{"content": {"parts": [{"text": text}]}, **wanted} for text in "ab"]}
+    provider.answer(whole({"embeddings": [{"values": [1, 0]}, {"values": [0, 1]}]}))
+    response = gateway.post("/v1beta/models/gemini/e:batchEmbedContents", body)
+    assert [each["values"] for each in response.json["embeddings"]] == [[1, 0], [0, 1]]
+    sent = provider.body["requests"]
+    assert [each["content"]["parts"] for each in sent] == [[{"text": "a"}], [{"text": "b"}]]
+    assert all(wanted.items() <= each.items() for each in sent)
+
+    provider.answer(whole({"data": [{"index": at, "embedding": [at, 1 - at]} for at in (0, 1)]}))
+    response = gateway.post("/v1beta/models/openai-chat/e:batchEmbedContents", body)
+    assert (provider.body["input"], provider.body["dimensions"]) == (["a", "b"], 2)
+    assert len(response.json["embeddings"]) == 2 and any("taskType" in each for each in response.dropped)
+
+
 def test_a_whole_reply_is_sent_on_as_a_valid_stream(gateway, provider):
     reply = gemini_reply({"text": "Hi"}, safetyRatings=[{"category": "HARM_CATEGORY_HARASSMENT"}])
     provider.answer(whole(json.dumps(reply, indent=2)))
