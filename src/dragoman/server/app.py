@@ -10,6 +10,7 @@ from dragoman.server import (
     admin,
     anthropic_api,
     anthropic_batches,
+    console,
     gemini_api,
     gemini_batches,
     gemini_files,
@@ -33,6 +34,7 @@ APIS = (
     anthropic_api.API,
     merge_api.API,
     admin.API,
+    console.API,
     gemini_media.VERTEX_API,
 )
 BATCH_FORMATS = (*gemini_batches.FORMATS, *openai_batches.FORMATS, anthropic_batches.FORMAT)
