@@ -13,7 +13,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from dragoman.accounts import log, outcomes, totals
-from dragoman.accounts.entries import Summary, entry_for
+from dragoman.accounts.entries import Entry, Summary, entry_for
 from dragoman.accounts.periods import DAY
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.config import LogConfig
@@ -41,10 +41,13 @@ class Ledger:
         self._problem = ""
         # Raises while an earlier call is still unwritten, so that no more is spent off the books.
         self.check_writable = self._journal.catch_up
+        # Is shown each finished call once, and must not raise.
+        self.observe: Callable[[Entry, Tab], None] = lambda entry, tab: None
 
     def record(self, tab: Tab, outcome: bytes = b"") -> None:
         """Must succeed before the reply's last byte goes out. `outcome` is a batch item's result."""
-        self._journal.append(_encode(entry_for(tab)) + outcome + b"\n")
+        self.observe(entry := entry_for(tab), tab)
+        self._journal.append(_encode(entry) + outcome + b"\n")
 
     @contextlib.contextmanager
     def recording(self, tab: Tab) -> Iterator[Tab]:
@@ -65,13 +68,18 @@ class Ledger:
 
     def record_with(self, tab: Tab, change: Callable[[Connection], None]) -> "asyncio.Future[None]":
         """Stores the call and a change to the database: both, or neither."""
-        line = _encode(entry_for(tab)) + b"\n"
+        line = _encode(entry := entry_for(tab)) + b"\n"
 
         def both(connection: Connection) -> None:
             _fold(connection, line)
             change(connection)
 
-        return self.up_to_now(both)
+        def observe(done: "asyncio.Future[None]") -> None:
+            if not done.cancelled() and not done.exception():  # After a failure, the caller tries again.
+                self.observe(entry, tab)
+
+        (stored := self.up_to_now(both)).add_done_callback(observe)
+        return stored
 
     def up_to_now(self, work: Callable[[Connection], T]) -> "asyncio.Future[T]":
         """Runs a transaction that sees every call recorded so far, and no later one."""

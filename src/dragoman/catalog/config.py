@@ -76,6 +76,23 @@ class AlertsConfig(Struct, frozen=True):
     webhook_url: WebhookUrl | None = None
 
 
+LogFormat = Literal["text", "json"]
+
+
+class TelemetryConfig(Struct, frozen=True):
+    metrics_key: Annotated[str, Meta(pattern=r"^[!-~]+$")] | None = None
+    otlp_endpoint: WebhookUrl | None = None
+    otlp_headers: dict[
+        Annotated[str, Meta(pattern=r"^[\w-]+$")], Annotated[str, Meta(pattern="^[ -~]*$")]
+    ] = {}
+    service_name: str | None = None
+    sample_ratio: Annotated[float, Meta(ge=0, le=1)] | None = None
+    propagate: bool = True
+    capture_content: bool | None = None
+    log_format: LogFormat = "text"
+    log_calls: bool = False
+
+
 class ProviderConfig(Struct, frozen=True):
     preset: str | None = None
     dialect: str | None = None
@@ -204,9 +221,10 @@ class Config(Struct, frozen=True):
     safety: SafetyConfig = SafetyConfig()
     batches: BatchesConfig = BatchesConfig()
     conversations: ConversationsConfig = ConversationsConfig()
+    telemetry: TelemetryConfig = TelemetryConfig()
 
 
-_CHOICES: dict[str, Any] = {"strategy": Strategy, "axis": Axis, "op": Operator}
+_CHOICES: dict[str, Any] = {"strategy": Strategy, "axis": Axis, "op": Operator, "log_format": LogFormat}
 
 
 def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
@@ -250,14 +268,15 @@ def nearest(name: str, known: Collection[str]) -> str:
 
 
 def _as_route(route: Any) -> Any:
-    if not isinstance(route, dict):
-        return {"models": [route] if isinstance(route, str) else route}
-    words = {
+    return route if isinstance(route, dict) else {"models": [route] if isinstance(route, str) else route}
+
+
+def _with_plain_choices(table: dict[str, Any]) -> dict[str, Any]:
+    return table | {
         name: re.sub("[ -]", "_", word.lower())
-        for name in ("strategy", "axis")
-        if isinstance(word := route.get(name), str)
+        for name in _CHOICES
+        if isinstance(word := table.get(name), str)
     }
-    return route | words
 
 
 def _expand(value: Any, path: str, environment: Mapping[str, str]) -> Any:
@@ -297,7 +316,7 @@ def _convert(table: Any, kind: type[T], path: str) -> T:
         _convert(rule, Rule, f"{path}.rules[{at}]")
     _convert_each(table.get("tiers", {}), RatesConfig, f"{path}.tiers")
     try:
-        converted = msgspec.convert(table, kind, strict=False)
+        converted = msgspec.convert(_with_plain_choices(table), kind, strict=False)
     except msgspec.ValidationError as error:
         problem, _, field = str(error).partition(" - at `$")
         problem = problem.replace(" | null", "")

@@ -1,7 +1,6 @@
 """`dragoman serve`."""
 
 import contextlib
-import logging
 import os
 import shlex
 from collections.abc import AsyncIterator
@@ -24,13 +23,16 @@ from dragoman.server import running
 from dragoman.server.app import BATCH_FORMATS, App
 from dragoman.server.exchange import Services
 from dragoman.server.reloading import Reloader
+from dragoman.telemetry.logs import set_up_logs
+from dragoman.telemetry.observer import open_telemetry
+from dragoman.telemetry.workers import Worker
 
 _FOLDER_WAIT_SECONDS = 6  # Long enough for a gateway that is stopping to drain.
 
 
 def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path | None) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     config, catalog = load_catalog(config_path)
+    set_up_logs(config.telemetry.log_format)
     folder = places.data_dir(chosen_dir)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -54,6 +56,7 @@ async def serving(
     admin_key: str,
     wait: float,
     source: Path | None = None,
+    worker: Worker | None = None,
 ) -> AsyncIterator[str]:
     """Yields the gateway's URL. Changes to the config file at `source` are taken up."""
     async with contextlib.AsyncExitStack() as stack:
@@ -61,6 +64,9 @@ async def serving(
         shelf = await stack.enter_async_context(open_shelf(folder, books, config))
         gateway = Gateway(catalog, places.models_dir(), config, shelf)
         stack.push_async_callback(gateway.close)
+        telemetry = await stack.enter_async_context(
+            open_telemetry(gateway, books, folder, worker or Worker())
+        )
         batches = await stack.enter_async_context(Batches(gateway, shelf, BATCH_FORMATS).running())
         studio = await stack.enter_async_context(open_studio(gateway, shelf))
         turns = Background(gateway, shelf)
@@ -69,7 +75,7 @@ async def serving(
         if source:
             running.on_hangup(reloader.reload_and_report)
             stack.enter_context(background(reloader.watch()))
-        app = App(Services(gateway, books, shelf, studio, batches, reloader, turns))
+        app = App(Services(gateway, books, shelf, studio, batches, reloader, turns, telemetry))
         port = await stack.enter_async_context(running.listening(app, host, port))
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
@@ -95,7 +101,11 @@ async def _serve(
 
 def _welcome(catalog: Catalog, origin: str, folder: Path, new_key: str | None) -> str:
     key_file = places.admin_key_file(folder)
-    lines = [f"Dragoman is listening on {origin}", f"Providers: {', '.join(sorted(catalog.providers))}"]
+    lines = [
+        f"Dragoman is listening on {origin}",
+        f"Console: {origin}/console",
+        f"Providers: {', '.join(sorted(catalog.providers))}",
+    ]
     if new_key:
         key = new_key
         lines.append(f"The admin key is shown below this once, and saved in {key_file}")

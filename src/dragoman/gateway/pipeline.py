@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -49,6 +49,7 @@ from dragoman.resources.shelf import Shelf
 from dragoman.routing.router import Itinerary, Router
 
 T = TypeVar("T")
+Try = Callable[[Meter, Remote], Awaitable[T]]
 
 _DISCARD_SECONDS = 5
 
@@ -72,6 +73,8 @@ class Gateway:
         """Without a shelf there are no files, caches or remembered reasoning."""
         self._shelf = shelf
         self._models_dir = models_dir
+        # Wraps a call's attempts, where traces are on.
+        self.follow: Callable[[BaseRequest, Tab, Try[Any]], Try[Any]] | None = None
         self._transport = Transport()
         self.router = Router(catalog)
         self._dispatcher = Dispatcher(self.router, config.routing, shelf.copies if shelf else None)
@@ -170,7 +173,8 @@ class Gateway:
         cache_key = key_for(request, tab, itinerary) if seconds else None
         if cache_key and (replay := self._responses.find(cache_key, tab)):
             return replay
-        dispatch = Dispatch(self._dispatcher, itinerary, tab, attempt, repeatable=True)
+        followed: Try[Generation] = self.follow(request, tab, attempt) if self.follow else attempt
+        dispatch = Dispatch(self._dispatcher, itinerary, tab, followed, repeatable=True)
         generation = await dispatch.run()
         if request.restartable:
             _make_resumable(generation, dispatch)
@@ -265,12 +269,10 @@ class Gateway:
         return batches, embedding_demand(resolved, size, target.profile)
 
     async def first_to_serve(
-        self,
-        request: BaseRequest,
-        tab: Tab,
-        attempt: Callable[[Meter, Remote], Awaitable[T]],
-        repeatable: bool = False,
+        self, request: BaseRequest, tab: Tab, attempt: Try[T], repeatable: bool = False
     ) -> T:
+        if self.follow:
+            attempt = self.follow(request, tab, attempt)
         return await Dispatch(self._dispatcher, self._itinerary(request, tab), tab, attempt, repeatable).run()
 
     def check_route(self, request: BaseRequest, tab: Tab) -> None:

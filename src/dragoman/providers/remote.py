@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -23,6 +24,8 @@ _COMMON_HEADERS = {
     "User-Agent": "dragoman",
     "Accept-Encoding": "identity",
 }
+# The trace context of the attempt that is running, where traces are on.
+TRACE_HEADERS: ContextVar[Mapping[str, str] | None] = ContextVar("trace_headers", default=None)
 
 
 class Remote:
@@ -55,6 +58,8 @@ class Remote:
         )
 
     async def post_to(self, address: Address, data: bytes) -> Body:
+        if context := TRACE_HEADERS.get():
+            address = address.adding(context)
         try:
             return await self._transport.post(address, data)
         except Refusal as refusal:
@@ -82,7 +87,10 @@ class Remote:
         """
         provider, config = self.provider, self.provider.config
         url = URL(provider.base_url + place if place[:1] == "/" else place, encoded=True)
-        sent = self.headers(provider.api_key) if self.owns(place) else CIMultiDict()
+        sent: CIMultiDict[str] = CIMultiDict()
+        if self.owns(place):
+            sent = self.headers(provider.api_key)
+            sent.update(TRACE_HEADERS.get() or {})
         sent.update(headers)
         timeout = aiohttp.ClientTimeout(connect=config.connect_timeout, sock_read=config.timeout)
         try:

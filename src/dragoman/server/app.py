@@ -17,11 +17,12 @@ from dragoman.server import (
     gemini_interactions,
     gemini_media,
     merge_api,
+    metrics_api,
     openai_api,
     openai_batches,
     responses_api,
 )
-from dragoman.server.exchange import Exchange, Services
+from dragoman.server.exchange import Exchange, Services, header_key
 from dragoman.server.routes import Match, Router
 
 APIS = (
@@ -35,6 +36,7 @@ APIS = (
     merge_api.API,
     admin.API,
     console.API,
+    metrics_api.API,
     gemini_media.VERTEX_API,
 )
 BATCH_FORMATS = (*gemini_batches.FORMATS, *openai_batches.FORMATS, anthropic_batches.FORMAT)
@@ -61,7 +63,7 @@ class App:
                 return _unrouted(exchange, match)
             if not match.route.keyless:
                 # In the admin API, `?key=` is also a filter, so a header comes first.
-                secret = _header_key(http) or key or url.query.get("access_token")
+                secret = header_key(http) or key or url.query.get("access_token")
                 exchange.open_tab(self._directory.authenticate(secret))
                 if match.route.admin_only and not exchange.tab.is_admin:
                     raise GatewayError(Fault.FORBIDDEN, "Only the admin key may use this path")
@@ -79,16 +81,6 @@ class App:
             exchange.close_failed_call()
             raise
         return response
-
-
-def _header_key(http: web.BaseRequest) -> str | None:
-    header = http.headers.get
-    if key := header("x-goog-api-key"):
-        return key
-    scheme, _, credentials = header("Authorization", "").partition(" ")
-    if credentials and scheme.lower() == "bearer":
-        return credentials.strip()
-    return header("x-api-key") or header("api-key")
 
 
 def _unrouted(exchange: Exchange, match: Match) -> web.Response:

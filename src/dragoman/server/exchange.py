@@ -28,6 +28,7 @@ from dragoman.jobs.batches import Batches
 from dragoman.jobs.studio import Studio
 from dragoman.resources.shelf import Shelf
 from dragoman.server.reloading import Reloader
+from dragoman.telemetry.observer import Telemetry
 
 R = TypeVar("R", bound=BaseRequest)
 
@@ -51,6 +52,7 @@ class Services(Struct, frozen=True):
     batches: Batches
     reloader: Reloader
     background: Background
+    telemetry: Telemetry
 
 
 class Exchange:
@@ -93,6 +95,8 @@ class Exchange:
         self.books.ledger.check_writable()
         call, tab = self.call, self.tab
         call.operation = operation
+        if tracer := self.services.telemetry.tracer:
+            tracer.receive(call, self.http)
         try:
             request = read(body)
             if request.attribution:
@@ -196,6 +200,8 @@ class Exchange:
 
     def refuse(self, error: GatewayError) -> web.Response:
         self.call.error = error.with_traceback(None)
+        if not self.call.operation:
+            self.services.telemetry.tally.add_refusal(error)
         reply, headers = self.client.write_error(error), self.headers(JSON)
         if error.retry_after is not None:
             headers["Retry-After"] = str(math.ceil(error.retry_after))
@@ -204,6 +210,16 @@ class Exchange:
             self.call.keep_body("reply", body, anew=True)
         self.close_failed_call()
         return web.Response(status=reply.status, body=body, headers=headers)
+
+
+def header_key(http: web.BaseRequest) -> str | None:
+    header = http.headers.get
+    if key := header("x-goog-api-key"):
+        return key
+    scheme, _, credentials = header("Authorization", "").partition(" ")
+    if credentials and scheme.lower() == "bearer":
+        return credentials.strip()
+    return header("x-api-key") or header("api-key")
 
 
 def _read_tags(header: str) -> tuple[tuple[str, str], ...]:

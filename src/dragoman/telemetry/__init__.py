@@ -1,0 +1,1 @@
+"""Metrics, traces and logs of the calls that the gateway serves."""
