@@ -76,7 +76,7 @@ def gateway(models, running_collector, tmp_path_factory):
     """Traces are set up by the standard variables alone."""
     with Gateway(
         tmp_path_factory.mktemp("traces"),
-        f'{models}\n[telemetry]\nlog_format = "json"\nlog_calls = true',
+        f'{models}\n[safety]\nmodel = "openai-chat/r"\n[telemetry]\nlog_format = "json"\nlog_calls = true',
         OTEL_EXPORTER_OTLP_ENDPOINT=running_collector.url,
         OTEL_EXPORTER_OTLP_HEADERS="x-team=one,a malformed collector secret",
         OTEL_SERVICE_NAME="edge",
@@ -181,6 +181,18 @@ def test_batch_items_background_turns_and_embeddings_have_spans(gateway, provide
     provider.answer(whole({"data": [{"index": 0, "embedding": [0.5]}], "usage": {"prompt_tokens": 3}}))
     _, attempt = collector.of(gateway.post("/v1/embeddings", {"model": "openai-chat/embed", "input": "Hi"}))
     assert (attempt.span.name, attempt.facts["gen_ai.usage.input_tokens"]) == ("embeddings embed", 3)
+
+
+def test_a_rating_goes_under_the_call_that_needed_it(gateway, provider, collector):
+    settings = [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_LOW_AND_ABOVE"}]
+    _, *children = collector.of(ask(gateway, "gemini", "openai-chat/m", safetySettings=settings))
+    assert {each.span.name for each in children} == {"safety", "chat m"}
+
+
+def test_a_wrong_variable_stops_only_the_traces(tmp_path, collector):
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "many"}
+    with Gateway(tmp_path, **variables) as gateway:
+        assert re.search("Traces are off.*OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", gateway.output)
 
 
 def test_content_is_sent_when_asked_for_unless_retention_is_zero_and_exit_flushes(

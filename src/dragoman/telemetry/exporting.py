@@ -32,7 +32,7 @@ class _Exporter(OTLPSpanExporter):
         return result
 
 
-def open_provider(settings: TelemetryConfig) -> TracerProvider | None:
+def open_provider(settings: TelemetryConfig) -> TracerProvider:
     """What the settings leave open, the SDK takes from the standard variables."""
     # Its messages quote headers: the collector's key, and whatever a client sent as trace context.
     logging.getLogger("opentelemetry").setLevel(logging.CRITICAL + 1)
@@ -40,17 +40,13 @@ def open_provider(settings: TelemetryConfig) -> TracerProvider | None:
     name = (
         settings.service_name or OTELResourceDetector().detect().attributes.get("service.name") or "dragoman"
     )
-    try:
-        provider = TracerProvider(
-            None if settings.sample_ratio is None else ParentBasedTraceIdRatio(settings.sample_ratio),
-            Resource.create(
-                {"service.name": name, "service.version": version("dragoman"), "process.pid": os.getpid()}
-            ),
-            shutdown_on_exit=False,
-        )
-        exporter = _Exporter(settings.otlp_endpoint, headers=settings.otlp_headers)
-        provider.add_span_processor(BatchSpanProcessor(exporter))
-    except ValueError as error:
-        _logger.warning("Traces are off, as an OTEL_ variable has a bad value: %s", error)
-        return None
+    provider = TracerProvider(
+        None if settings.sample_ratio is None else ParentBasedTraceIdRatio(settings.sample_ratio),
+        Resource.create(
+            {"service.name": name, "service.version": version("dragoman"), "process.pid": os.getpid()}
+        ),
+        shutdown_on_exit=False,
+    )
+    exporter = _Exporter(settings.otlp_endpoint, headers=settings.otlp_headers)
+    provider.add_span_processor(BatchSpanProcessor(exporter))
     return provider

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import time
 from collections.abc import AsyncIterator
@@ -127,11 +128,13 @@ async def open_telemetry(
 ) -> AsyncIterator[Telemetry]:
     telemetry = Telemetry(gateway, books, folder, worker)
     if settings := trace_settings(telemetry.config, os.environ):
-        from dragoman.telemetry import exporting, tracing
+        try:
+            from dragoman.telemetry import exporting, tracing
 
-        if provider := exporting.open_provider(settings):
-            telemetry.tracer = tracing.Tracer(provider, settings)
+            telemetry.tracer = tracing.Tracer(exporting.open_provider(settings), settings)
             gateway.follow = telemetry.tracer.follow
+        except (ValueError, RuntimeError) as error:  # The SDK checks some variables as it is imported.
+            logging.getLogger("dragoman").warning("Traces are off, as an OTEL_ variable is wrong: %s", error)
     reporting = telemetry.tracer or telemetry.config.log_calls
     books.ledger.observe = telemetry.count_and_report if reporting else telemetry.count
     try:
