@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from calendar import timegm
 from collections import Counter
 
@@ -11,7 +12,7 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from dragoman.accounts import forms, log, totals
+from dragoman.accounts import forms, log, totals, trends
 from dragoman.accounts.administration import Administration
 from dragoman.accounts.directory import Directory
 from dragoman.accounts.entries import Bodies, Entry
@@ -22,6 +23,7 @@ from dragoman.catalog.config import LogConfig
 from dragoman.core.usage import Usage
 from dragoman.store import schema
 from dragoman.store.database import Database, StoreError, sqlite_engine
+from dragoman.store.migrations import upgrade
 from tests.support.postgres import PG_CTL, postgres
 
 FIRST_DAY = timegm((2026, 1, 20, 0, 0, 0))
@@ -156,6 +158,42 @@ def test_pruning_takes_the_oldest_with_their_bodies(database, engine):
         log.prune(open, ENTRIES[10].ended_at, 10**6)
         assert log.find(open, "req_9") is None and log.find(open, "req_10")
         assert not open.execute(sqlalchemy.select(schema.request_bodies)).all()
+
+
+@pytest.mark.parametrize("span", [trends.MINUTE, trends.HOUR, DAY])
+def test_trends_add_up_over_folds_and_are_pruned(database, engine, monkeypatch, span):
+    now = ENTRIES[-1].ended_at + 200 * DAY
+    monkeypatch.setattr(time, "time", lambda: now)
+    answered = Entry("a", now, "k1", "p1", "a/x", usage=Usage(10, 5), cost=7, saved=3, duration_ms=1.5)
+    failed = Entry("b", now - 90, "k2", "p1", "a/x", 502, tags={"team": "red"}, duration_ms=900)
+    with engine.connect() as open:  # Never committed.
+        since = open, span, int(now) - 2 * DAY
+        for _ in range(2):
+            totals.add_entries(open, [answered, failed])
+        [counts] = trends.ranked(*since, "model", 10).values()
+        names = "calls", "errors", "cost", "saved", "timed", "duration_us"
+        assert [counts[name] for name in names] == [4, 2, 14, 6, 2, 3000]
+        assert list(trends.ranked(*since, "key", 10)) == ["k1", "k2"]
+        assert list(trends.series(*since, "tag", ["team=red"])["team=red"]) == [(now - 90) // span * span]
+        log.prune(open, 0, 10**6)
+        assert sum(each["calls"] for each in trends.overall(*since).values()) == 4
+        now += 101 * DAY
+        log.prune(open, 0, 10**6)
+        assert not trends.overall(*since)
+
+
+def test_an_upgrade_charts_the_days_before_it(database, engine):
+    with engine.connect() as open:  # Never committed.
+        for table in (schema.trends, schema.console_sessions):
+            table.drop(open)
+        open.exec_driver_sql("UPDATE alembic_version SET version_num = '0009'")
+        upgrade(open, "0010")
+        for scope in ("model", "project", "key", "tag"):
+            charted = trends.ranked(open, DAY, 0, scope, 10)
+            assert charted and {
+                name: {counter: counts[counter] for counter in schema.COUNTERS}
+                for name, counts in charted.items()
+            } == dict(totals.grouped(open, totals.Selection(), scope))
 
 
 def test_records_come_back_as_they_were_saved(database, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import re
 
+from dragoman.server import console
 from dragoman.server.app import APIS
 from tests.resources.test_generated import config
 from tests.support import batches
@@ -61,10 +62,10 @@ def make_objects(gateway, provider, key):
 
 
 def routes():
-    """Deleting comes last."""
+    """Deleting comes last. The console takes no key, which its own tests check on every route."""
     table = [(api, route) for api in APIS for route in api.routes]
     for api, route in sorted(table, key=lambda pair: pair[1].method == "DELETE"):
-        if not (route.admin_only or ELSEWHERE.search(route.path)):
+        if not (route.admin_only or api is console.API or ELSEWHERE.search(route.path)):
             prefix = next(each for each in PREFIXES if re.fullmatch(api.prefix, each))
             headers = {"anthropic": {"anthropic-version": "2023-06-01"}}.get(api.client.name)
             yield (

@@ -36,6 +36,9 @@ class Summary(Struct, gc=False, omit_defaults=True):
     estimated: bool = False
     unpriced: bool = False
     bodies: Bodies | None = None
+    duration_ms: float = 0.0
+    cache_hit: bool | None = None
+    saved: int = 0
 
 
 class Entry(Summary, gc=False, omit_defaults=True):
@@ -43,7 +46,6 @@ class Entry(Summary, gc=False, omit_defaults=True):
     requested_model: str = ""
     route: str | None = None
     streamed: bool = False
-    duration_ms: float = 0.0
     first_output_ms: float | None = None
     attempts: list[Attempt] = []
     error_code: str | None = None
@@ -54,7 +56,6 @@ class Entry(Summary, gc=False, omit_defaults=True):
     reply_dropped: list[str] = []
     reply_emulated: list[str] = []
     decision: Decision | None = None
-    cache_hit: bool | None = None
 
 
 def entry_for(tab: Tab) -> Entry:
@@ -74,16 +75,17 @@ def entry_for(tab: Tab) -> Entry:
         call.estimated,
         call.unpriced,
         None,
+        call.elapsed_ms(),
+        call.cache_hit,
+        call.saved,
         call.dialect,
         call.requested_model,
         call.route,
         call.streamed,
-        call.elapsed_ms(),
         call.first_output_ms,
         call.attempts,
         output_cap=call.output_cap,
         decision=call.decision,
-        cache_hit=call.cache_hit,
     )
     if error := call.error:
         entry.status, entry.error_code, entry.error = error.status, error.code, error.message

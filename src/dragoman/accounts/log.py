@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, literal_column, select
 
+from dragoman.accounts import trends
 from dragoman.accounts.entries import Bodies, Entry, Summary
 from dragoman.store.database import insert_rows
 from dragoman.store.schema import request_bodies, request_tags, requests
@@ -123,7 +124,8 @@ def _conditions(wanted: LogFilter) -> list[ColumnElement[Any]]:
 
 
 def prune(connection: Connection, before: float, most_rows: int) -> bool:
-    """Deletes a few of the oldest rows. Returns whether there may be more to delete."""
+    """Deletes a few of the oldest rows, and stale trends. Returns whether there may be more to delete."""
+    trends.prune(connection)
     oldest = (
         select(requests.c.seq, requests.c.ended_at).order_by(requests.c.seq).limit(_ROWS_PRUNED).subquery()
     )

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Select, func, literal, literal_column, select, union_all
 
+from dragoman.accounts import trends
 from dragoman.accounts.entries import Summary
 from dragoman.accounts.periods import DAY, END_OF_TIME, bounds
 from dragoman.core.errors import invalid
@@ -16,6 +17,7 @@ from dragoman.store.schema import COUNTERS, totals
 Grouping = Literal["day", "month", "model", "project", "key", "customer", "tag"]
 Counts = dict[str, int]
 
+_LONGEST_LATENCY_MS = 600_000  # Nobody waits for a longer call, such as an item of a provider's batch.
 _ADD = 'ON CONFLICT (span, scope, "start", subject, project, model) DO UPDATE SET ' + ", ".join(
     f"{name} = totals.{name} + excluded.{name}" for name in COUNTERS
 )
@@ -38,11 +40,21 @@ def add_entries(connection: Connection, entries: Iterable[Summary]) -> None:
     for entry in entries:
         if entry.operation != "count":
             tags = tuple(entry.tags.items()) if entry.tags else ()
-            group = (entry.ended_at // DAY, entry.model, entry.project, entry.key, entry.customer, tags)
+            group = (
+                entry.ended_at // trends.MINUTE,
+                entry.model,
+                entry.project,
+                entry.key,
+                entry.customer,
+                tags,
+            )
             alike.setdefault(group, []).append(entry)
     rows: dict[tuple[Any, ...], Sequence[int]] = {}
-    for (day, model, project, key, customer, tags), members in alike.items():
-        counts = _sum(members)
+    recent = trends.Additions()
+    for (_, model, project, key, customer, tags), members in alike.items():
+        sums, day = _sum(members), members[0].ended_at // DAY
+        recent.add(members[0], sums)
+        counts = sums[: len(COUNTERS)]
         subjects = [("gateway", "", ""), ("project", project, project), ("key", key, project)]
         subjects += [("customer", customer, project)] if customer else []
         subjects += [("tag", f"{name}={value}", project) for name, value in tags]
@@ -52,14 +64,20 @@ def add_entries(connection: Connection, entries: Iterable[Summary]) -> None:
                 rows[row] = tuple(map(add, rows[row], counts)) if row in rows else counts
     # In a fixed order, so that writers cannot deadlock.
     insert_rows(connection, totals, [(*row, *rows[row]) for row in sorted(rows)], _ADD)
+    recent.store(connection)
 
 
 def _sum(entries: list[Summary]) -> tuple[int, ...]:
-    """In the order of COUNTERS."""
+    """In the order of TREND_COUNTERS."""
     served = errors = estimated = unpriced = given = made = read = written = reasoning = cost = 0
+    timed = hits = saved = 0
+    duration = 0.0
     for entry in entries:
         if entry.status >= 400:
             errors += 1
+        elif entry.duration_ms <= _LONGEST_LATENCY_MS:
+            timed += 1
+            duration += entry.duration_ms
         if usage := entry.usage:
             served += 1
             estimated += entry.estimated
@@ -70,7 +88,11 @@ def _sum(entries: list[Summary]) -> tuple[int, ...]:
             written += usage.cache_write + usage.cache_write_1h
             reasoning += usage.reasoning
             cost += entry.cost or 0
-    return served, errors, estimated, unpriced, given, made, read, written, reasoning, cost
+            saved += entry.saved
+            if entry.cache_hit:
+                hits += 1
+    counts = served, errors, estimated, unpriced, given, made, read, written, reasoning, cost
+    return *counts, len(entries), timed, int(duration * 1000), hits, saved
 
 
 def total(connection: Connection, selection: Selection) -> Counts:

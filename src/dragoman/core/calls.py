@@ -58,6 +58,7 @@ class Call:
     # What is billed, over all attempts. The cost is billionths of a dollar, and None when unknown.
     usage: Usage | None = None
     cost: int | None = None
+    saved = 0  # By the provider's prompt cache, less what writing to it cost.
     estimated = False
     unpriced = False  # Something that was used has no known price.
     error: GatewayError | None = None

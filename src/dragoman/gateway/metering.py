@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dragoman.accounts.purses import Demand
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
-from dragoman.catalog.prices import cost, is_complete
+from dragoman.catalog.prices import Price, cost, is_complete
 from dragoman.core.calls import Attempt
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.losses import Losses
@@ -137,5 +137,14 @@ class Meter:
                 call.unpriced = True
             if billed is not None:
                 call.cost = (call.cost or 0) + billed
+                if price and (usage.cache_read or usage.cache_write or usage.cache_write_1h):
+                    call.saved += _cost_uncached(price, usage) - billed
             call.usage = call.usage + usage if call.usage else usage
         self.tab.settle(billed, usage.total if usage else 0)
+
+
+def _cost_uncached(price: Price, usage: Usage) -> int:
+    plain = replace(
+        usage, input=usage.prompt, cache_read=0, cache_write=0, cache_write_1h=0, cache_modalities=None
+    )
+    return cost(price, plain) or 0

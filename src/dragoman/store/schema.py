@@ -22,7 +22,7 @@ from sqlalchemy import (
     true,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 
 metadata = MetaData()
 
@@ -41,6 +41,8 @@ COUNTERS = (
     "reasoning_tokens",
     "cost",
 )
+# `timed` counts the calls whose durations are in `duration_us`, and `saved` is what prompt caching saved.
+TREND_COUNTERS = (*COUNTERS, "calls", "timed", "duration_us", "cache_hits", "saved")
 
 
 def _required(name: str, kind: Any = Text) -> Column[Any]:
@@ -165,6 +167,23 @@ totals = Table(
     Index("totals_by_subject", "subject", "scope", "span", "start"),
     Index("totals_by_project", "project", "scope", "span", "start"),
     sqlite_with_rowid=False,
+)
+
+# Recent sums for charts. `span` is in seconds, and the scope is a model, project, key or tag.
+trends = Table(
+    "trends",
+    metadata,
+    _required("span", BigInteger),
+    _required("scope"),
+    _required("start", BigInteger),
+    _required("subject"),
+    *(_required(name, BigInteger) for name in TREND_COUNTERS),
+    PrimaryKeyConstraint("span", "scope", "start", "subject"),
+    sqlite_with_rowid=False,
+)
+
+console_sessions = Table(
+    "console_sessions", metadata, Column("digest", Text, primary_key=True), _required("expires_at", Double)
 )
 
 # How much of each journal file has been folded into the tables above.

@@ -2,22 +2,25 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import getdoc
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 from aiohttp import web
 
 from dragoman.accounts.administration import Administration
 from dragoman.accounts.records import digest
+from dragoman.accounts.registry import Registry
 from dragoman.core.errors import GatewayError, malformed
 from dragoman.server.exchange import Exchange
 from dragoman.server.routes import Route
 
-_MAX_FORM_BYTES = 2**20
+T = TypeVar("T")
+
+MAX_FORM_BYTES = 2**20
 
 
 class Endpoint:
@@ -47,37 +50,43 @@ class Endpoint:
             **exchange.path_values,
         }
         if "form" in types:
-            exchange.max_body = _MAX_FORM_BYTES
-            offered["form"] = _convert(_parse(await exchange.body()), types["form"])
+            exchange.max_body = MAX_FORM_BYTES
+            offered["form"] = convert(_parse(await exchange.body()), types["form"])
         if "query" in types:
             given = {
                 name: value
                 for name, value in exchange.http.query.items()
                 if value and digest(value) != exchange.tab.key.digest  # Not the caller's own credential.
             }
-            if any("\0" in value or not _is_unicode(value) for value in given.values()):
-                raise malformed("query", "not valid text")
-            offered["query"] = _convert(given, types["query"], strict=False)
+            check_text(given.values(), "query")
+            offered["query"] = convert(given, types["query"], strict=False)
         arguments = {name: value for name, value in offered.items() if name in types}
-
-        async def change() -> Any:
-            async with registry.lock:
-                try:
-                    return await self.handler(**arguments)
-                except GatewayError as error:
-                    return error
-
-        # A client that hangs up must not part a change in the database from its twin in memory.
-        result = await (self.handler(**arguments) if self.method == "GET" else asyncio.shield(change()))
-        if isinstance(result, GatewayError):
-            raise result
+        work = partial(self.handler, **arguments)
+        result = await (work() if self.method == "GET" else change(registry, work))
         response = web.Response(status=204) if result is None else exchange.respond_json(result)
         response.headers["Cache-Control"] = "no-store"
         return response
 
 
-def _is_unicode(text: str) -> bool:
-    return text.encode(errors="replace").decode() == text
+async def change(registry: Registry, work: Callable[[], Awaitable[T]]) -> T:
+    """A client that hangs up must not part a change in the database from its twin in memory."""
+
+    async def locked() -> T | GatewayError:
+        async with registry.lock:
+            try:
+                return await work()
+            except GatewayError as error:
+                return error
+
+    result = await asyncio.shield(locked())
+    if isinstance(result, GatewayError):
+        raise result
+    return result
+
+
+def check_text(values: Iterable[str], field: str) -> None:
+    if any("\0" in value or value.encode(errors="replace").decode() != value for value in values):
+        raise malformed(field, "not valid text")
 
 
 def _parse(body: bytes) -> Any:
@@ -87,7 +96,7 @@ def _parse(body: bytes) -> Any:
         raise malformed("", f"not valid JSON ({str(error).removeprefix('JSON is malformed: ')})") from None
 
 
-def _convert(value: Any, kind: Any, strict: bool = True) -> Any:
+def convert(value: Any, kind: Any, strict: bool = True) -> Any:
     try:
         return msgspec.convert(value, kind, strict=strict)
     except msgspec.ValidationError as error:

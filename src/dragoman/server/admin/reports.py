@@ -94,7 +94,7 @@ def group_label(by: totals.Grouping, group: Any) -> str:
     return str(group)
 
 
-def _name(directory: Directory, by: str, group: str) -> str | None:
+def name_of(directory: Directory, by: str, group: str) -> str | None:
     records: Any = {"key": directory.keys, "project": directory.projects, "customer": directory.customers}
     record = records.get(by, {}).get(group)
     return record.name if record else None
@@ -110,7 +110,7 @@ async def get_usage(exchange: Exchange, admin: Administration, query: UsageQuery
 
     total, found = await exchange.books.ledger.report(read)
     groups = [
-        Group(**figures(counts), group=group_label(by, group), name=_name(admin.directory, by, group))
+        Group(**figures(counts), group=group_label(by, group), name=name_of(admin.directory, by, group))
         for group, counts in found[: query.limit]
         if by
     ]
@@ -152,6 +152,7 @@ class LogView(Struct):
     output_tokens: int | None
     usage: Usage | None
     cost_usd: float | None
+    saved_usd: Annotated[float, Meta(description="By prompt caching, less what writing to the cache cost.")]
     estimated: bool
     unpriced: bool
     output_cap: int | None
@@ -170,14 +171,15 @@ class LogPage(Page[LogView]):
 
 def _log_view(directory: Directory, entry: Entry) -> LogView:
     fields, usage = asdict(entry), entry.usage
-    ended_at, cost = fields.pop("ended_at"), fields.pop("cost")
+    ended_at, cost, saved = fields.pop("ended_at"), fields.pop("cost"), fields.pop("saved")
     return LogView(
         **fields,
         started_at=moment(ended_at - entry.duration_ms / 1000),
-        key_name=_name(directory, "key", entry.key) or entry.key,
+        key_name=name_of(directory, "key", entry.key) or entry.key,
         input_tokens=usage.billed_input if usage else None,
         output_tokens=usage.billed_output if usage else None,
         cost_usd=None if cost is None else usd(cost),
+        saved_usd=usd(saved),
     )
 
 
