@@ -8,22 +8,21 @@ import pytest
 from tests.agents.launch import Launcher, needs_agents
 from tests.support.model import DIALECTS, MODELS
 from tests.support.model.script import Call, Say, Think, fresh
-from tests.support.model.serving import model_gateway, project_key, scripted
+from tests.support.model.serving import model_gateway, scripted
 
 pytestmark = needs_agents
 
 DONE = "The note is edited ✅"
 
 
-@pytest.fixture(scope="module", params=[*DIALECTS, "new-claude"])
+@pytest.fixture(params=[*DIALECTS, "new-claude"])
 def dialect(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def gateway(running_provider, tmp_path_factory, dialect):
-    routes = "".join(f'"{names}" = ["{MODELS[dialect]}"]\n' for names in ("gpt-*", "claude-*", "house-model"))
-    with model_gateway(tmp_path_factory.mktemp("agents"), running_provider, f"[routes]\n{routes}") as gateway:
+def gateway(running_provider, tmp_path_factory):
+    with model_gateway(tmp_path_factory.mktemp("agents"), running_provider) as gateway:
         yield gateway
 
 
@@ -59,12 +58,12 @@ def edit(tools, path, old, new):
 @pytest.mark.parametrize(
     ("agent", "name", "offered"),
     [
-        ("gemini", "house-model", "replace"),
-        ("codex", None, "exec"),
+        ("gemini", None, "replace"),
+        ("codex", "gpt-6.3-astra", "exec"),
         ("codex", "gpt-5.5", "apply_patch"),
-        ("codex", "house-model", "exec_command"),
+        ("codex", None, "exec_command"),
+        ("claude", "opus", "Edit"),
         ("claude", None, "Edit"),
-        ("claude", "house-model", "Edit"),
     ],
 )
 def test_an_agent_reads_and_edits(gateway, provider, closed_port, tmp_path, dialect, agent, name, offered):
@@ -91,9 +90,9 @@ def test_an_agent_reads_and_edits(gateway, provider, closed_port, tmp_path, dial
             return [Think("Swap them."), edit(prompt.tools, str(note), old, new)]
         return [Think("That worked."), Say(DONE)]
 
-    launcher = Launcher(home, project, gateway.url, project_key(gateway), closed_port)
+    launcher = Launcher(home, project, gateway, closed_port)
     with scripted(provider, script) as model:
-        printed = getattr(launcher, agent)(name, "Put the word from wish.txt in note.txt.")
+        printed = launcher.run(agent, MODELS[dialect], name, "Put the word from wish.txt in note.txt.")
 
     prompt = model.requests[-1][2]
     assert note.read_text(encoding="utf-8") == f"first line\n{wanted}\n", prompt.values("result")

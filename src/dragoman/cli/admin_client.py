@@ -1,45 +1,62 @@
-"""How commands reach the admin API. If no gateway runs on the data folder, one is started for the moment."""
+"""How commands reach a gateway's APIs. If none runs on the data folder, one is started for the moment."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-from filelock import FileLock, Timeout
 
 from dragoman.cli import places
 from dragoman.cli.options import Common
+from dragoman.cli.output import check_format
 from dragoman.cli.terminal import CommandError
+from dragoman.cli.visits import Access, running_gateway
 from dragoman.core.errors import GatewayError
-from dragoman.store import LOCK_FILE
 
 T = TypeVar("T")
 
+_TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=600)
+
+
+class Refused(CommandError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 class AdminClient:
-    def __init__(self, session: aiohttp.ClientSession, origin: str) -> None:
+    def __init__(self, session: aiohttp.ClientSession, access: Access) -> None:
         self._session = session
-        self._origin = origin.rstrip("/")
+        self.access = access
+
+    @contextlib.asynccontextmanager
+    async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful reply from any of the gateway's APIs."""
+        origin = self.access.origin
+        try:
+            async with self._session.request(
+                method, origin + path, allow_redirects=False, **options
+            ) as reply:
+                if reply.status == 401:
+                    kind = "admin key" if self.access.is_admin else "key"
+                    raise Refused(f"the gateway refused the {kind}; set {self.access.variable}", 401)
+                if reply.status >= 300:
+                    raise Refused(msgspec.json.decode(await reply.read())["error"]["message"], reply.status)
+                yield reply
+        except (aiohttp.ClientError, TimeoutError):
+            raise CommandError(f"no gateway answers at {origin}") from None
+        except (msgspec.DecodeError, KeyError, TypeError):
+            raise CommandError(f"what answers at {origin} is not Dragoman's admin API") from None
+
+    async def fetch(self, method: str, path: str, **options: Any) -> Any:
+        async with self.open(method, path, **options) as reply:
+            return msgspec.json.decode(await reply.read())
 
     async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         given = {name: str(value) for name, value in query.items() if value is not None}
-        try:
-            async with self._session.request(
-                method, f"{self._origin}/admin{path}", json=body, params=given, allow_redirects=False
-            ) as response:
-                reply = msgspec.json.decode(await response.read())
-            if response.status == 401:
-                raise CommandError(f"the gateway refused the admin key; set {places.ADMIN_KEY_VARIABLE}")
-            if not response.ok:
-                raise CommandError(reply["error"]["message"])
-        except (aiohttp.ClientError, TimeoutError):
-            raise CommandError(f"no gateway answers at {self._origin}") from None
-        except (msgspec.DecodeError, KeyError, TypeError):
-            raise CommandError(f"what answers at {self._origin} is not Dragoman's admin API") from None
-        return reply
+        return await self.fetch(method, f"/admin{path}", json=body, params=given)
 
     async def listed(self, path: str, most: int | None = None, **query: Any) -> tuple[list[Any], Any]:
         """The items of as many pages as it takes, and the first page."""
@@ -54,56 +71,41 @@ class AdminClient:
                 return items, first
 
 
+@contextlib.asynccontextmanager
+async def connected(access: Access) -> AsyncIterator[AdminClient]:
+    headers = {"Authorization": f"Bearer {access.key}"}
+    async with aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT) as session:
+        yield AdminClient(session, access)
+
+
 def with_admin(common: Common, work: Callable[[AdminClient], Awaitable[T]], needs_server: bool = False) -> T:
     async def main() -> T:
-        async with (
-            _gateway(common, needs_server) as (origin, key),
-            aiohttp.ClientSession(headers={"Authorization": f"Bearer {key}"}) as session,
-        ):
-            return await work(AdminClient(session, origin))
+        async with _gateway(common, needs_server) as access, connected(access) as client:
+            return await work(client)
 
-    if common.json and common.csv:
-        raise CommandError("choose one of --json and --csv")
+    check_format(common)
     try:
         return asyncio.run(main())
     except GatewayError as error:
         raise CommandError(error.message) from None
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise CommandError(f"{error.filename}: {error.strerror}") from None
 
 
 @contextlib.asynccontextmanager
-async def _gateway(common: Common, needs_server: bool) -> AsyncIterator[tuple[str, str]]:
-    folder = places.data_dir(common.data_dir)
-    if common.url or _is_served(folder):
-        key = places.existing_admin_key(folder)
-        if key is None:
-            raise CommandError(f"no admin key is saved in {folder}; set {places.ADMIN_KEY_VARIABLE}")
-        yield common.url or places.address_file(folder).read_text(), key
+async def _gateway(common: Common, needs_server: bool) -> AsyncIterator[Access]:
+    if access := running_gateway(common):
+        yield access
         return
+    folder = places.data_dir(common.data_dir)
     if needs_server:
         raise CommandError(f"no gateway is running on {folder}; start one with `dragoman serve`")
     from dragoman.accounts.records import new_secret
     from dragoman.catalog.catalog import Catalog
-    from dragoman.catalog.config import Config, LogConfig
+    from dragoman.catalog.config import Config
     from dragoman.cli.serve import serving
+    from dragoman.cli.transient import BatchGate, keeping_the_log
 
-    # The operator's own retention is not known here, so nothing is pruned.
-    config, key = Config(log=LogConfig(days=36500, max_rows=2**53)), new_secret()
+    config, key = keeping_the_log(Config()), new_secret()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    BatchGate()  # It stays shut: with no providers here, an unfinished batch would only fail.
     async with serving(config, Catalog(config, {}), "127.0.0.1", 0, folder, key, wait=10) as origin:
-        yield origin, key
-
-
-def _is_served(folder: Path) -> bool:
-    """An address that a killed gateway left behind may be someone else's by now, and must not get the key."""
-    if not places.address_file(folder).exists():
-        return False
-    try:
-        with FileLock(folder / LOCK_FILE, timeout=0):
-            places.address_file(folder).unlink(missing_ok=True)
-    except Timeout:
-        return True
-    return False
+        yield Access(origin, key)

@@ -2,15 +2,24 @@
 
 import csv
 import json
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dragoman.cli.options import Common
-from dragoman.cli.terminal import harmless
+from dragoman.cli.terminal import CommandError, harmless, one_line
 
 Row = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Row], Any]]  # A table's headings, and how each cell is found.
+
+# A spreadsheet runs a cell that starts like this. Some also start a cell at a semicolon, tab or line break.
+_FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
+
+
+def check_format(common: Common) -> None:
+    if common.json and common.csv:
+        raise CommandError("choose one of --json and --csv")
 
 
 def money(dollars: float | None) -> str:
@@ -92,16 +101,15 @@ class Printer:
 def _table_cell(value: Any) -> str:
     if value is None or value == "":
         return "-"
-    return f"{value:,}" if type(value) is int else " ".join(harmless(str(value)).split())
+    return f"{value:,}" if type(value) is int else one_line(str(value))
 
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.9f}".rstrip("0").rstrip(".")
     if isinstance(value, dict | list):
-        return json.dumps(value) if value else ""
+        value = json.dumps(value) if value else ""
     if not isinstance(value, str):
         return value
     text = harmless(value)
-    # A spreadsheet would run these as formulas.
-    return f"'{text}" if text.lstrip()[:1] in ("=", "+", "-", "@") else text
+    return _FORMULA.sub(r"\1'", text)

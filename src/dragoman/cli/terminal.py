@@ -2,13 +2,18 @@
 
 import re
 import sys
-from typing import NoReturn
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+FAILED, WRONG_USAGE, PARTLY_DONE, INTERRUPTED = 1, 2, 3, 130
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class CommandError(Exception):
     """Ends the command with its message and no traceback."""
+
+    def __init__(self, message: str, exit_code: int = FAILED) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
 
 
 def harmless(text: str) -> str:
@@ -18,10 +23,10 @@ def harmless(text: str) -> str:
     )
 
 
+def one_line(text: str) -> str:
+    """So that a name with a line break cannot pass for a line of ours."""
+    return " ".join(harmless(text).split())
+
+
 def warn(message: str) -> None:
-    print(f"dragoman: {harmless(message)}", file=sys.stderr)
-
-
-def fail(message: str) -> NoReturn:
-    warn(message)
-    sys.exit(1)
+    print(f"dragoman: {one_line(message)}", file=sys.stderr)

@@ -14,7 +14,7 @@ from dragoman.catalog.config import ConfigError, ProviderConfig, nearest
 from dragoman.catalog.presets import presets
 from dragoman.cli.output import print_json
 from dragoman.cli.setup import load_catalog
-from dragoman.cli.terminal import CommandError
+from dragoman.cli.terminal import CommandError, one_line
 from dragoman.core.errors import GatewayError
 from dragoman.core.requests import Request
 from dragoman.dialects.anthropic import read_request as anthropic
@@ -89,4 +89,4 @@ def show_features(names: list[str], config_path: Path | None) -> None:
     names = names or list(presets().dialects)
     rows = asyncio.run(feature_table([_target(name, "MODEL", None, config_path) for name in names]))
     for row in (["Feature", *(f"`{name}`" for name in names)], ["---"] * (len(names) + 1), *rows):
-        print(f"| {' | '.join(row)} |")
+        print(one_line(f"| {' | '.join(row)} |"))
