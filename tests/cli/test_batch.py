@@ -73,6 +73,22 @@ def test_a_crash_before_the_batch_was_noted_does_not_make_a_second(
     assert results(tmp_path) == ["r0", "r1"] and len(provider.seen) == 2
 
 
+def test_cancelling_saves_what_there_is_and_a_changed_input_is_refused(
+    tmp_path, start, until, remote, provider
+):
+    write(tmp_path, "openai", 2)
+    provider.answer(says("Hi"), slowly(60))
+    process = start("batch", "in.jsonl", **remote)
+    until(lambda: len(provider.seen) == 2)
+    process.kill()
+    process.wait()
+    write(tmp_path, "openai", 3)
+
+    assert "has another input" in command(tmp_path, "batch", "in.jsonl", **remote).stderr
+    assert "1 succeeded, 1 failed" in command(tmp_path, "batch", "in.jsonl", "--cancel", **remote).stdout
+    assert sorted(results(tmp_path)) == ["r0", "r1"]
+
+
 def test_with_no_gateway_an_interrupted_batch_waits_and_pays_once(tmp_path, start, until, provider):
     write(tmp_path, "openai", 6)
     (tmp_path / "c.toml").write_text(provider_config(provider.url) + "[batches]\nconcurrency = 2")

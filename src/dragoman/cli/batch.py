@@ -94,8 +94,8 @@ class Job:
                 raise CommandError(f"{self._place} is damaged; delete it to start again") from None
             if self._mark.digest != digest and not cancel:
                 raise CommandError(
-                    f"an unfinished batch for {output} has another input or model; end it with --cancel, "
-                    "or choose another --output"
+                    f"the unfinished batch of {output} has another input or model; "
+                    "end it with --cancel, or choose another --output"
                 )
         elif cancel:
             raise CommandError(f"there is no unfinished batch for {output}")
@@ -123,7 +123,7 @@ class Job:
                 ) from None
             await self._download(client, status)
             cost = (
-                f", {money((await self._usage(client))['cost_usd'])}"
+                f", cost {money((await self._usage(client))['cost_usd'])}"
                 if access.is_admin and status.succeeded
                 else ""
             )
@@ -138,7 +138,7 @@ class Job:
         return PARTLY_DONE if failed else 0
 
     async def _check_models(self, client: AdminClient) -> None:
-        """Going on without the config or the keys that it began with would fail every request that is left."""
+        """Going on without the providers that it began with would fail every request that is left."""
         problems, names = {}, self._mark.models or self._models[:_MOST_MODELS_CHECKED]
         for name in names:
             try:

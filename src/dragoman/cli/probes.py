@@ -71,6 +71,7 @@ class Probe:
         self._subject = provider.name + (
             f" (key {provider.credential + 1})" if provider.config.api_keys else ""
         )
+        self._listed: set[str] = set()
         catalog = gateway.catalog
         routed = (
             member for name, route in catalog.routes.items() for member in catalog.check(name, route, [])
@@ -122,7 +123,7 @@ class Probe:
             hint = f"{self._hint(_HINTS[Fault.NOT_FOUND])}; if it is right, --spend makes a real call"
             return [Finding(self._subject, "warning", problem, hint)]
         entries = listing if isinstance(listing, list) else listing.data or listing.models or []
-        listed = {(entry.id or entry.name or "").removeprefix("models/") for entry in entries}
+        listed = self._listed = {(entry.id or entry.name or "").removeprefix("models/") for entry in entries}
         took = f"answered in {(time.monotonic() - began) * 1000:,.0f} ms"
         findings = [Finding(self._subject, "ok", f"{took}; models listed: {len(listed):,}")]
         # An alias may be the start of a dated or tagged name. A cloud's deployments are not listed.
@@ -156,7 +157,9 @@ class Probe:
         catalog, name = self._gateway.catalog, self._provider.name
         cards = [card for card in catalog.cards if card.name.startswith(f"{name}/") and not card.deprecated]
         cheapest = sorted(cards, key=lambda card: card.output_per_million or float("inf"))
-        targets = map(self._target, [*self._named, *(card.version for card in cheapest)])
+        # The catalogue also has models that are retired, or that this key may not use.
+        served = (card.version for card in cheapest if card.version in self._listed)
+        targets = map(self._target, [*self._named, *served])
         target = next((each for each in targets if not (each.embedding or each.medium)), None)
         if target is None:
             return Finding(self._subject, "warning", "has no known chat model to call", "name one in a route")

@@ -68,6 +68,14 @@ def has_tickets(folder: Path, kind: str) -> bool:
     return any(map(_is_locked, _tickets(folder).glob(f"*.{kind}")))
 
 
+def _sweep_tickets(folder: Path) -> None:
+    """Those of killed commands. A new one may not be locked yet."""
+    for path in _tickets(folder).glob("*.*"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > 60 and not _is_locked(path):
+                path.unlink()
+
+
 def is_served(folder: Path) -> bool:
     """An address that a killed gateway left behind may be someone else's by now, and must not get the key."""
     if not places.address_file(folder).exists():
@@ -114,6 +122,7 @@ def visit(common: Common, config: Path | None) -> Iterator[Access]:
 
 def _start(folder: Path, config: Path | None) -> "subprocess.Popen[bytes]":
     """In a session of its own, away from the terminal's signals, as other commands may come to share it."""
+    _sweep_tickets(folder)
     log = folder / "gateway.log"
     with log.open("wb") as output:
         process = subprocess.Popen(

@@ -53,7 +53,7 @@ def read_deployment(
     if "${" in group + model:
         raise Unconvertible("its name or model comes from the environment; write it out")
     if not (group + model).isprintable():
-        raise Unconvertible("its name or model holds a control character")
+        raise Unconvertible("its name or model holds an invisible character, which names may not")
     if (mode := info.text("mode")) not in _MODES:
         raise Unconvertible("Dragoman serves no models of this mode")
     if named := params.text("litellm_credential_name"):

@@ -12,6 +12,7 @@ from dragoman.cli.litellm.knowledge import knowledge
 from dragoman.cli.terminal import CommandError
 
 _REFERENCE = "os.environ/"
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
 
 
 class Source:
@@ -62,7 +63,8 @@ class Source:
             documents = [each for each in yaml.load_all(data, Loader) if each is not None]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise CommandError(f"{file}, line {line}: not valid YAML: {error.problem}") from None
+            hint = "; the file has no-break spaces, which YAML takes for text" * (_NO_BREAK in data)
+            raise CommandError(f"{file}, line {line}: not valid YAML: {error.problem}{hint}") from None
         except (yaml.YAMLError, ValueError, RecursionError):
             raise CommandError(f"{file} is not YAML text; save it as UTF-8") from None
         if len(documents) != 1 or not isinstance(documents[0], dict):
