@@ -4,7 +4,6 @@ With a folder as its argument, it saves every page there instead, at both widths
 The gateway's clock runs fast meanwhile, so that half a minute of calls fills an hour of charts.
 """
 
-import io
 import math
 import random
 import re
@@ -13,8 +12,6 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from PIL import Image
 
 from tests.console.browsing import DESKTOP, PAGES, PHONE, chromium, sign_in
 from tests.support import batches
@@ -127,10 +124,8 @@ def main(folder):
             key = make_traffic(gateway)
             page = browser.new_page(viewport=DESKTOP)
             sign_in(page, f"{gateway.url}/console/?range=1h", gateway.key)
-            picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            picture.quantize(256, Image.Quantize.FASTOCTREE).save(
-                (folder or ROOT / "docs") / "console.png", optimize=True
-            )
+            page.set_viewport_size(DESKTOP | {"height": 900})
+            page.screenshot(path=(folder or ROOT / "docs") / "console.png")
             if folder:
                 save_every_page(page, gateway, provider, key, folder)
 

@@ -116,7 +116,8 @@ def test_records_are_made_changed_and_ended_with_an_audit_trail(gateway, session
     ("path", "fields", "expected"),
     [
         ("keys/new", {"name": " "}, "Name: this field is required"),
-        ("keys/new", {"name": "kept", "budget_usd": "-1"}, "Budget (USD): expected"),
+        ("keys/new", {"name": "kept", "budget_usd": "-1"}, "Budget (USD): expected a number >= 0"),
+        ("keys/new", {"name": "kept", "max_concurrent": "1.5"}, "Calls at once: expected a whole number"),
         ("keys/new", {"name": "kept", "expires_at": "soon"}, "Expires (UTC): invalid"),
         ("projects/new", {"name": "admin"}, "has this name"),
         ("requests?cursor=last", None, "cursor: expected"),
@@ -197,7 +198,7 @@ def test_users_text_stays_text(gateway, provider, session, text):
 
 
 def test_the_code_for_each_sdk_makes_the_same_call(gateway, provider, session, tmp_path):
-    text, image = 'it\'s "$HOME" `x` \\ é\nJSON\n', "data:image/png;base64,iVBORw0KGgo+/w=="
+    text, image = 'it\'s "$HOME" `x` \\ é😀\nJSON\n', "data:image/png;base64,iVBORw0KGgo+/w=="
     call = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": '{"near": true}'}}
     content = [{"type": "image_url", "image_url": {"url": image}}, {"type": "text", "text": text}]
     schema = {"type": "object", "properties": {"near": {"type": "boolean"}}}

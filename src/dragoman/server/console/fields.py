@@ -9,11 +9,13 @@ from msgspec import Struct
 
 from dragoman.accounts.periods import Period
 
+_TYPE_NAMES = {"int": "a whole number", "float": "a number", "str": "text"}
+
 
 class Field(Struct, frozen=True):
     name: str
     label: str
-    kind: Literal["text", "number", "choice", "switch", "lines", "tags", "percents", "moment", "secret"]
+    kind: Literal["text", "number", "choice", "switch", "lines", "tags", "percents", "moment", "url"]
     hint: str = ""
     options: Sequence[tuple[str, str]] = ()
     default: Any = None
@@ -31,6 +33,11 @@ class Field(Struct, frozen=True):
         if isinstance(value, float):
             return f"{value:.9f}".rstrip("0").rstrip(".")
         return "on" if value is True else str(value)
+
+    def reworded(self, message: str) -> str:
+        """The admin API's complaint about this field, in the form's terms."""
+        message = message.replace(self.name, self.label, 1).removesuffix(", got `str`")
+        return re.sub(r"`(int|float|str)(?: \| null)?`", lambda found: _TYPE_NAMES[found[1]], message)
 
     def value(self, text: str) -> Any:
         lines = [line.strip() for line in text.splitlines() if line.strip()]
@@ -88,7 +95,7 @@ BUDGET = (
     Field("limit_usd", "Limit (USD)", "number", required=True),
     Field("period", "Resets", "choice", "On calendar boundaries, in UTC.", _PERIODS, "month"),
     Field("alert_at", "Alert at", "percents", "Percentages of the limit.", default=(50, 80, 90, 100)),
-    Field("webhook_url", "Webhook", "secret", "Where alerts go. It is never shown again."),
+    Field("webhook_url", "Webhook", "url", "Where alerts go. It is never shown again."),
     Field(
         "hard",
         "Hard limit",

@@ -113,7 +113,7 @@ async def _edit(kind: Kind, visit: Visit) -> web.Response:
         shown = (*shown, fields.NO_WEBHOOK)
     texts = {field.name: field.text(getattr(record, field.name, field.default)) for field in shown}
     if visit.exchange.http.method == "GET":
-        texts |= {} if record else {name: visit.query[name] for name in texts if name in visit.query}
+        texts["covers"] = visit.query.get("covers", "")
         return visit.page("record", kind=kind.name, record=record, fields=shown, texts=texts, error=None)
     typed = {name: visit.form.get(name, "").replace("\r\n", "\n") for name in texts}
     values = {field.name: field.value(typed[field.name]) for field in shown}

@@ -33,11 +33,7 @@ def _literal(value: Any, scalar: Callable[[Any], str], indent: str, step: str) -
     elif isinstance(value, list):
         brackets, items = "[]", list(map(inner, value))
     else:
-        return (
-            json.dumps(value, ensure_ascii=not value.isprintable())
-            if isinstance(value, str)
-            else scalar(value)
-        )
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else scalar(value)
     text = ", ".join(items)
     if len(indent + text) > _WIDTH or "\n" in text:
         text = "".join(f"\n{indent}{step}{item}," for item in items) + f"\n{indent}"

@@ -55,9 +55,9 @@ function keepLive(region) {
 
 async function copy(button) {
   const block = button.previousElementSibling;
-  if (navigator.clipboard) {
+  try {
     await navigator.clipboard.writeText(block.textContent);
-  } else {
+  } catch {
     // Pages served over plain HTTP have no clipboard API.
     getSelection().selectAllChildren(block);
     document.execCommand("copy");
