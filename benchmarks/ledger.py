@@ -22,13 +22,14 @@ from benchmarks.gateways.process import Launch, running
 from benchmarks.mock_provider import MockProvider
 from dragoman.accounts import forms
 from dragoman.accounts.administration import Administration
-from dragoman.accounts.books import open_books
+from dragoman.accounts.books import AdminKey, open_books
 from dragoman.accounts.entries import Entry
 from dragoman.accounts.periods import DAY
 from dragoman.catalog.config import Config
 from dragoman.core.calls import Attempt
 from dragoman.core.usage import Usage
 from dragoman.store.schema import request_tags, requests
+from dragoman.store.site import Site
 
 KEYS, MODELS, CUSTOMERS, DAYS = 200, 8, 2000, 28
 _SAMPLE, _RECENT = 100_000, 20_000
@@ -37,7 +38,7 @@ _LIMIT_MS = 100
 
 async def fill(folder: Path, rows: int) -> list[str]:
     """A sample goes through the journal, as real calls do, and SQL repeats it. Returns paths to time."""
-    async with open_books(folder, "", Config()) as books:
+    async with open_books(Site(folder), AdminKey(""), Config()) as books:
         admin = Administration(books.registry)
         projects = [await admin.create_project(forms.NewProject(name=f"p{at}")) for at in range(20)]
         keys = [
@@ -71,7 +72,7 @@ async def fill(folder: Path, rows: int) -> list[str]:
 
     entries = list(map(entry, range(_SAMPLE)))
     (folder / "journal" / f"{time.time_ns():020}.jsonl").write_bytes(encode(entries))
-    async with open_books(folder, "", Config()):
+    async with open_books(Site(folder), AdminKey(""), Config()):
         pass
     repeat(folder / "dragoman.db", rows)
     key, other = keys[0].id, keys[1].project

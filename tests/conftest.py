@@ -1,3 +1,4 @@
+import functools
 import os
 import socket
 
@@ -5,9 +6,42 @@ import pytest
 
 from tests.support.dialects import PROVIDER_KEY, provider_config, says
 from tests.support.gateway import Gateway
+from tests.support.postgres import postgres
 from tests.support.provider import MockProvider
+from tests.support.s3 import s3
 
 PRESETS = ("openai", "mistral", "deepseek", "groq", "ollama", "together", "openrouter")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--store", choices=["cluster", "workers"], help="run every gateway as a node, or as two workers"
+    )
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_store(postgres_server):
+    """Gives the variables that name an empty database and an empty place in a bucket."""
+    with s3() as new_url:
+        yield lambda: {
+            "DRAGOMAN_DATABASE_URL": postgres_server.new_database(),
+            "DRAGOMAN_STORAGE_URL": new_url(),
+        }
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chosen_store(request):
+    if request.config.getoption("store") == "cluster":
+        new_store = request.getfixturevalue("new_store")
+        Gateway.store = functools.cache(lambda home: new_store())
+    elif request.config.getoption("store") == "workers":
+        Gateway.default_workers = 2
 
 
 @pytest.hookimpl(wrapper=True)

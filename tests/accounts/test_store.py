@@ -20,11 +20,13 @@ from dragoman.accounts.ledger import Ledger
 from dragoman.accounts.periods import DAY, bounds
 from dragoman.accounts.registry import Registry
 from dragoman.catalog.config import LogConfig
+from dragoman.cluster.claims import Claims
+from dragoman.cluster.membership import Cluster
 from dragoman.core.usage import Usage
 from dragoman.store import schema
 from dragoman.store.database import Database, StoreError, sqlite_engine
 from dragoman.store.migrations import upgrade
-from tests.support.postgres import PG_CTL, postgres
+from dragoman.store.postgres import postgres_engine
 
 FIRST_DAY = timegm((2026, 1, 20, 0, 0, 0))
 
@@ -56,11 +58,8 @@ ENTRIES = make_entries()
 def engine(request, tmp_path_factory):
     if request.param == "sqlite":
         yield sqlite_engine(tmp_path_factory.mktemp("store") / "test.db")
-    elif PG_CTL is None:
-        pytest.skip("needs PostgreSQL")
     else:
-        with postgres() as url:
-            yield sqlalchemy.create_engine(url)
+        yield postgres_engine(request.getfixturevalue("postgres_server").new_database())
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +70,7 @@ def database(engine, tmp_path_factory):
 
     async def fill():
         await database.migrate()
-        await Ledger(folder, database, LogConfig()).close()
+        await Ledger(folder, Cluster(database), LogConfig()).close()
 
     asyncio.run(fill())
     yield database
@@ -198,8 +197,8 @@ def test_an_upgrade_charts_the_days_before_it(database, engine):
 
 def test_records_come_back_as_they_were_saved(database, tmp_path):
     async def save_and_load():
-        ledger = Ledger(tmp_path, database, LogConfig())
-        before, after = (Registry(database, ledger, Directory()) for _ in range(2))
+        ledger = Ledger(tmp_path, cluster := Cluster(database), LogConfig())
+        before, after = (Registry(cluster, Claims(cluster), ledger, Directory()) for _ in range(2))
         admin = Administration(before)
         await admin.create_key(forms.NewKey(name="a", models=("x/*",), tags={"a": "b"}, budget_usd=1.5))
         await admin.create_customer(forms.NewCustomer(id="c1", budget_usd=2))

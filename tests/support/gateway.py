@@ -61,34 +61,9 @@ class Response:
         return self.headers.get("x-dragoman-emulated", "").replace(",", "").split()
 
 
-class Gateway:
-    def __init__(self, home, config="", admin_key=ADMIN_KEY, **variables):
-        self.home = Path(home)
-        self.data_dir = self.home / "data"
-        self.key = admin_key
-        (self.home / "config.toml").write_text(config)
-        if admin_key:
-            variables["DRAGOMAN_ADMIN_KEY"] = admin_key
-        self._output = self.home / "output.txt"
-        arguments = ["serve", "--port", "0", "--config", "config.toml", "--data-dir", "data"]
-        with self._output.open("w") as output:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "dragoman", *arguments],
-                env=environment(self.home, **variables),
-                cwd=self.home,
-                stdout=output,
-                stderr=output,
-            )
-        deadline = time.monotonic() + 60
-        while not (found := re.search(r"(?s)listening on http://127.0.0.1:(\d+).*curl", self.output)):
-            assert self.process.poll() is None and time.monotonic() < deadline, self.output
-            time.sleep(0.02)
-        self.port = int(found[1])
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    @property
-    def output(self):
-        return self._output.read_text()
+class Client:
+    def __init__(self, port, key):
+        self.port, self.key, self.url = port, key, f"http://127.0.0.1:{port}"
 
     def open(self, method, path, body=None, headers=None, key=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
@@ -113,6 +88,46 @@ class Gateway:
 
     def get(self, path, headers=None, key=None):
         return self.request("GET", path, None, headers, key)
+
+
+class Gateway(Client):
+    # Set by `pytest --store`, which runs the suite as on a cluster: a function of the home, giving variables.
+    store = None
+    default_workers = 1
+
+    def __init__(self, home, config="", admin_key=ADMIN_KEY, workers=None, port=0, wait=True, **variables):
+        self.home = Path(home)
+        self.data_dir = self.home / "data"
+        self.key = admin_key
+        (self.home / "config.toml").write_text(config)
+        if admin_key:
+            variables["DRAGOMAN_ADMIN_KEY"] = admin_key
+        if Gateway.store:
+            variables = Gateway.store(self.home) | variables
+        self._output = self.home / "output.txt"
+        arguments = ["serve", "--port", str(port), "--config", "config.toml", "--data-dir", "data"]
+        arguments += ["--workers", str(workers or self.default_workers)]
+        with self._output.open("w") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "dragoman", *arguments],
+                env=environment(self.home, **variables),
+                cwd=self.home,
+                stdout=output,
+                stderr=output,
+            )
+        if wait:
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
+        deadline = time.monotonic() + 60
+        while not (found := re.search(r"(?s)listening on http://127.0.0.1:(\d+).*curl", self.output)):
+            assert self.process.poll() is None and time.monotonic() < deadline, self.output
+            time.sleep(0.02)
+        super().__init__(int(found[1]), self.key)
+
+    @property
+    def output(self):
+        return self._output.read_text()
 
     def kill(self):
         self.process.kill()

@@ -3,32 +3,57 @@
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
+import uuid
 from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.ports import free_ports
 
 _DEBIAN = os.pathsep.join(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
 PG_CTL = shutil.which("pg_ctl") or shutil.which("pg_ctl", path=_DEBIAN)
 
 
+class Postgres:
+    def __init__(self, folder):
+        self._folder = folder
+        self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        [self._port] = free_ports(1)
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._control("initdb", "-o", "-U test -A trust -E UTF8 --no-sync")
+
+    def _control(self, *arguments):
+        command = [PG_CTL, "-D", f"{self._folder}/data", *arguments]
+        subprocess.run(
+            command, user=self._user, cwd=self._folder, env={}, check=True, stdout=subprocess.DEVNULL
+        )
+
+    def start(self):
+        self._control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {self._port} -k {self._folder} -F")
+
+    def stop(self):
+        self._control("stop", "-m", "immediate")
+
+    def new_database(self):
+        """Returns its URL."""
+        name, server = f"d{uuid.uuid4().hex}", f"postgresql://test@127.0.0.1:{self._port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+
 @contextlib.contextmanager
 def postgres():
-    """Yields its URL."""
-    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    if PG_CTL is None:
+        pytest.skip("needs PostgreSQL")
     with tempfile.TemporaryDirectory() as folder:
-
-        def control(*arguments):
-            command = [PG_CTL, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, env={}, check=True, stdout=subprocess.DEVNULL)
-
-        if user:
-            shutil.chown(folder, user)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        control("initdb", "-o", "-U test -A trust -E UTF8 --no-sync")
-        control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
+        server = Postgres(folder)
+        server.start()
         try:
-            yield f"postgresql+psycopg://test@127.0.0.1:{port}/postgres"
+            yield server
         finally:
-            control("stop", "-m", "immediate")
+            server.stop()

@@ -4,12 +4,13 @@ import sys
 
 import pytest
 
-from dragoman.accounts.books import open_books
+from dragoman.accounts.books import AdminKey, open_books
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Catalog
 from dragoman.catalog.config import Config, ConfigError, parse_config
 from dragoman.core.calls import Call
 from dragoman.gateway import pipeline
+from dragoman.store.site import Site
 from dragoman.telemetry.observer import open_telemetry
 from dragoman.telemetry.tally import MOST_ANSWERING_MODELS, MOST_FAILING_MODELS
 from dragoman.telemetry.workers import Worker
@@ -128,7 +129,7 @@ async def worker(folder, slot, count=2, run=1):
     (own := folder / f"books-{slot}").mkdir(exist_ok=True)
     gateway = pipeline.Gateway(Catalog(Config(), {}), own, Config())
     async with (
-        open_books(own, "key", Config()) as books,
+        open_books(Site(own), AdminKey("key"), Config()) as books,
         open_telemetry(gateway, books, folder, Worker(slot, count, run)) as telemetry,
     ):
 

@@ -5,14 +5,16 @@ import contextlib
 import logging
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 import aiohttp
 from msgspec.structs import replace
 
 from dragoman.accounts.purses import Purse, dollars
 from dragoman.accounts.registry import Registry
+from dragoman.cluster.claims import Claims
 from dragoman.core.calls import NANOS_PER_USD
-from dragoman.store.database import StoreError
+from dragoman.store.database import StoreError, until_stored
 
 _CHECK_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 3600
@@ -23,8 +25,9 @@ _logger = logging.getLogger("dragoman")
 
 
 class Alerts:
-    def __init__(self, registry: Registry, default_url: str | None) -> None:
+    def __init__(self, registry: Registry, claims: Claims, default_url: str | None) -> None:
         self._registry = registry
+        self._claims = claims
         self._default_url = default_url
         self._checked: dict[str, object] = {}
         self._sending: set[str] = set()
@@ -50,28 +53,39 @@ class Alerts:
         return True
 
     async def _deliver(self, budget_id: str) -> None:
+        wait = 1
+        while True:
+            with contextlib.suppress(StoreError):
+                async with self._claims.exclusive(f"alerts {budget_id}"):
+                    await self._registry.load()  # Another worker may have sent them.
+                    if await self._send_due(budget_id):
+                        break
+            await asyncio.sleep(wait)
+            wait = min(wait * 2, _LONGEST_WAIT_SECONDS)
+        self._sending.discard(budget_id)
+
+    async def _send_due(self, budget_id: str) -> bool:
         """An alert is marked as sent only after it has been, so a crash can repeat one but not lose it."""
-        purses, wait = self._registry.directory.purses, 1
+        purses = self._registry.directory.purses
         while (purse := purses.get(budget_id)) and (due := _due(purse)):
             start = purse.start
             if not (url := purse.budget.webhook_url or self._default_url):
                 break
-            if await _post(url, purse, due[0]):
-                async with self._registry.lock:
-                    with contextlib.suppress(StoreError, KeyError):
-                        budget = purses[budget_id].budget
-                        marked = replace(budget, alerts_sent={**budget.alerts_sent, due[0]: start})
-                        self._registry.directory.put(marked)
-                        await self._registry.save(None, [marked])
-            else:
-                await asyncio.sleep(wait)
-                wait = min(wait * 2, _LONGEST_WAIT_SECONDS)
-        self._sending.discard(budget_id)
+            if not await _post(url, purse, due[0]):
+                return False
+            await until_stored(partial(self._mark, budget_id, due[0], start))
+        return True
+
+    async def _mark(self, budget_id: str, alert: str, start: int) -> None:
+        async with self._registry.lock:
+            if purse := self._registry.directory.purses.get(budget_id):
+                sent = {**purse.budget.alerts_sent, alert: start}
+                await self._registry.save(None, [replace(purse.budget, alerts_sent=sent)])
 
 
 def _due(purse: Purse) -> list[str]:
     budget = purse.budget
-    spent = budget.amount - purse.left(time.time())
+    spent = budget.amount - purse.left(time.time()) - purse.stranded
     reached = [
         str(percent) for percent in budget.alert_at if spent and spent * 100 >= budget.amount * percent
     ]

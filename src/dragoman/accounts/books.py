@@ -1,65 +1,87 @@
-"""Opening the accounts in a data folder, with their background work."""
+"""Opening the accounts, with their background work."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import AsyncIterator
+from functools import partial
 
-from filelock import FileLock, Timeout
 from msgspec import Struct
+from sqlalchemy import Connection, select
 
 from dragoman.accounts.alerts import Alerts
 from dragoman.accounts.directory import Directory
+from dragoman.accounts.leases import Leases
 from dragoman.accounts.ledger import Ledger
+from dragoman.accounts.records import digest
 from dragoman.accounts.registry import Registry
 from dragoman.catalog.config import Config
-from dragoman.core.errors import internal_error
-from dragoman.store import LOCK_FILE
-from dragoman.store.database import Database, StoreError, sqlite_engine
+from dragoman.cluster.claims import Claims
+from dragoman.cluster.membership import Cluster
+from dragoman.cluster.tasks import background
+from dragoman.store.database import Database, StoreError, engine_for, insert_rows
+from dragoman.store.schema import settings
+from dragoman.store.site import Site
+
+
+class AdminKey(Struct, frozen=True):
+    secret: str
+    chosen: bool = True  # One that a node made for itself gives way to the cluster's.
+    private: bool = False  # For one command's gateway alone.
 
 
 class Books(Struct, frozen=True):
     database: Database
+    cluster: Cluster
+    claims: Claims
     directory: Directory
     ledger: Ledger
     registry: Registry
 
+    async def catch_up(self) -> None:
+        """Before showing budgets: what other workers have spent and hold."""
+        if (leases := self.directory.leases) and not self.cluster.cut_off_for:
+            with contextlib.suppress(StoreError):  # This worker's own figures are shown.
+                await self.cluster.call("ledger")
+                await leases.read_all()
+
 
 @contextlib.asynccontextmanager
-async def open_books(
-    folder: Path, admin_secret: str, config: Config, wait: float = 0
-) -> AsyncIterator[Books]:
-    """`wait` is how long another process may take to leave the folder."""
+async def open_books(site: Site, admin: AdminKey, config: Config) -> AsyncIterator[Books]:
+    """The caller holds the data folder's lock."""
     async with contextlib.AsyncExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(folder / LOCK_FILE, timeout=wait))
-        except Timeout:
-            # Budgets are counted in memory, so two gateways on one folder would each count alone.
-            raise StoreError(f"Another gateway is using {folder}; give this one its own --data-dir") from None
-        database = Database(sqlite_engine(folder / "dragoman.db"))
-        stack.callback(database.close)
+        database = stack.enter_context(contextlib.closing(Database(engine_for(site))))
         await database.migrate()
-        ledger = Ledger(folder / "journal", database, config.log)
+        admin_digest = digest(admin.secret)
+        if site.database_url and not admin.private:
+            admin_digest = await database.write(partial(_agree_on_admin, admin))
+        cluster = Cluster(database, site.shared, works=not site.errand)
+        await stack.enter_async_context(cluster.joined())
+        claims = stack.enter_context(contextlib.closing(Claims(cluster)))
+        ledger = Ledger(site.home / "journal", cluster, config.log)
         stack.push_async_callback(ledger.close)
-        registry = Registry(database, ledger, Directory(admin_secret))
+        await ledger.flush()
+        for home in site.abandoned_homes():
+            await ledger.fold_abandoned(home / "journal")
+            await cluster.succeed(home, moving_in=False)
+        await cluster.succeed(site.home, moving_in=True)
+        directory = Directory(admin_digest)
+        registry = Registry(cluster, claims, ledger, directory)
+        stack.enter_context(cluster.on("ledger", ledger.flush))
+        stack.enter_context(cluster.on("records", registry.load))
         await registry.load()
-        alerts = Alerts(registry, config.alerts.webhook_url)
+        if site.shared:
+            leases = directory.leases = Leases(cluster, ledger, directory)
+            stack.push_async_callback(leases.close)
+            stack.enter_context(cluster.on("ledger", leases.renew))
+            stack.enter_context(cluster.on("leases", leases.give_way))
+            stack.enter_context(cluster.on("records", leases.reconsider))
+            stack.enter_context(background(leases.keep_renewing()))
+        alerts = Alerts(registry, claims, config.alerts.webhook_url)
         for work in (ledger.keep_folding(), ledger.keep_pruning(), alerts.keep_watching()):
             stack.enter_context(background(work))
-        yield Books(database, registry.directory, ledger, registry)
+        yield Books(database, cluster, claims, directory, ledger, registry)
 
 
-@contextlib.contextmanager
-def background(work: Coroutine[Any, Any, None]) -> Iterator[None]:
-    task = asyncio.create_task(work)
-    task.add_done_callback(_report_crash)
-    try:
-        yield
-    finally:
-        task.cancel()
-
-
-def _report_crash(task: "asyncio.Task[None]") -> None:
-    if not task.cancelled() and (error := task.exception()):
-        internal_error(error)
+def _agree_on_admin(admin: AdminKey, connection: Connection) -> str:
+    ending = f"ON CONFLICT (name) DO {'UPDATE SET value = excluded.value' if admin.chosen else 'NOTHING'}"
+    insert_rows(connection, settings, [("admin_digest", digest(admin.secret))], ending)
+    return str(connection.scalar(select(settings.c.value).where(settings.c.name == "admin_digest")))

@@ -2,20 +2,22 @@
 
 import time
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from dragoman.accounts.limits import Limiter
 from dragoman.accounts.purses import Purse
 from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Policy, Project, Record, digest
 from dragoman.core.errors import Fault, GatewayError
 
+if TYPE_CHECKING:
+    from dragoman.accounts.leases import Leases
+
 _GATEWAY = ("gateway", "")
 
 
 class Directory:
-    def __init__(self, admin_secret: str = "") -> None:
-        self.admin = Key(
-            id=ADMIN, created_at=0, name=ADMIN, digest=digest(admin_secret), prefix="", project=ADMIN
-        )
+    def __init__(self, admin_digest: str = "") -> None:
+        self.admin = Key(id=ADMIN, created_at=0, name=ADMIN, digest=admin_digest, prefix="", project=ADMIN)
         self.projects = {ADMIN: Project(id=ADMIN, created_at=0, name=ADMIN)}
         self.keys: dict[str, Key] = {}
         self.customers: dict[str, Customer] = {}
@@ -23,6 +25,7 @@ class Directory:
         self.policies_by_subject: dict[tuple[str, str], list[Policy]] = {}
         self.purses: dict[str, Purse] = {}
         self.limiters: defaultdict[str, Limiter] = defaultdict(Limiter)
+        self.leases: Leases | None = None  # Only where workers share the database.
         self._by_digest = {self.admin.digest: self.admin}
         self._by_subject: dict[tuple[str, str], tuple[Purse, ...]] = {}
         self._project_ids = {ADMIN: ADMIN}

@@ -17,9 +17,10 @@ from dragoman.accounts.entries import Entry, Summary, entry_for
 from dragoman.accounts.periods import DAY
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.config import LogConfig
+from dragoman.cluster.membership import Cluster
 from dragoman.core.errors import GatewayError, abandoned
-from dragoman.store.database import Database, StoreError
-from dragoman.store.journal import Journal, Mark
+from dragoman.store.database import StoreError
+from dragoman.store.journal import Journal, fold_abandoned
 
 T = TypeVar("T")
 
@@ -33,11 +34,12 @@ _decode = msgspec.json.Decoder(Summary).decode
 
 
 class Ledger:
-    def __init__(self, folder: Path, database: Database, config: LogConfig) -> None:
-        self._database = database
+    def __init__(self, folder: Path, cluster: Cluster, config: LogConfig) -> None:
+        self._cluster = cluster
+        self._database = cluster.database
         self._config = config
-        self._journal = Journal(folder, database, _fold)
-        self._folded: Mark | None = None
+        self._journal = Journal(folder, cluster.database, self._fold)
+        self.flush = self._journal.flush
         self._problem = ""
         # Raises while an earlier call is still unwritten, so that no more is spent off the books.
         self.check_writable = self._journal.catch_up
@@ -71,8 +73,8 @@ class Ledger:
         line = _encode(entry := entry_for(tab)) + b"\n"
 
         def both(connection: Connection) -> None:
-            _fold(connection, line)
             change(connection)
+            self._fold(connection, line)
 
         def observe(done: "asyncio.Future[None]") -> None:
             if not done.cancelled() and not done.exception():  # After a failure, the caller tries again.
@@ -86,22 +88,17 @@ class Ledger:
         mark = self._journal.mark()
 
         def job() -> T:
-            self._fold_until(mark)
+            self._journal.fold_until(mark)
             return self._database.transact(work)
 
         return self._database.in_turn(job)
 
-    async def flush(self) -> None:
-        if (mark := self._journal.mark()) != self._folded:
-            await self._database.in_turn(partial(self._fold_until, mark))
-
-    def _fold_until(self, mark: Mark) -> None:
-        if mark != self._folded:
-            self._journal.fold_until(mark)
-            self._folded = mark
+    async def fold_abandoned(self, folder: Path) -> None:
+        await fold_abandoned(folder, self._database, self._fold)
 
     async def report(self, query: Callable[[Connection], T]) -> T:
         """Raises rather than show figures that are behind."""
+        await self._cluster.call("ledger")
         await self.flush()
         return await self._database.read(query)
 
@@ -111,10 +108,12 @@ class Ledger:
             try:
                 await self.flush()
                 self.check_writable()
+                if self._problem:
+                    _logger.warning("The ledger is being stored again")
                 self._problem = ""
             except StoreError as error:
                 if error.message != self._problem:
-                    _logger.error("%s", error.message)
+                    _logger.error("%s", error.for_operator)
                 self._problem = error.message
 
     async def keep_pruning(self) -> None:
@@ -122,7 +121,7 @@ class Ledger:
             more = False
             with contextlib.suppress(StoreError):  # Folding reports it.
                 before = time.time() - self._config.days * DAY
-                more = await self._database.write(
+                more = self._cluster.leads and await self._database.write(
                     partial(log.prune, before=before, most_rows=self._config.max_rows)
                 )
             await asyncio.sleep(_PRUNE_PAUSE_SECONDS if more else _PRUNE_SECONDS)
@@ -131,20 +130,21 @@ class Ledger:
         with contextlib.suppress(StoreError):  # The next start folds what is left.
             self.check_writable()
             await self.flush()
+            self._cluster.settled = True
         self._journal.close()
 
-
-def _fold(connection: Connection, data: bytes) -> None:
-    lines = data.decode(errors="replace").split("\n")[:-1]
-    if outcomes.SEPARATOR.encode() in data:
-        lines = outcomes.take_outcomes(connection, lines)
-    try:
-        entries = list(map(_decode, lines))
-    except msgspec.DecodeError:
-        lines = list(filter(_is_whole, lines))
-        entries = list(map(_decode, lines))
-    log.add_entries(connection, entries, lines)
-    totals.add_entries(connection, entries)
+    def _fold(self, connection: Connection, data: bytes) -> None:
+        lines = data.decode(errors="replace").split("\n")[:-1]
+        if outcomes.SEPARATOR.encode() in data:
+            lines = outcomes.take_outcomes(connection, lines)
+        try:
+            entries = list(map(_decode, lines))
+        except msgspec.DecodeError:
+            lines = list(filter(_is_whole, lines))
+            entries = list(map(_decode, lines))
+        if self._config.max_rows and self._config.days:
+            log.add_entries(connection, entries, lines)
+        totals.add_entries(connection, entries)
 
 
 def _is_whole(line: str) -> bool:

@@ -1,11 +1,22 @@
 """A key's limits on requests, tokens and calls at once."""
 
 from collections import deque
+from typing import Literal
 
 from dragoman.accounts.records import Key
 from dragoman.core.errors import Fault, GatewayError, Quota
 
+Metric = Literal["requests_per_minute", "tokens_per_minute", "max_concurrent"]
+
 _MINUTE = 60
+WINDOW_SECONDS = _MINUTE + 1  # Counts are kept by the second.
+
+# What each limit counts, and its name in a quota.
+_WORDS = {
+    "requests_per_minute": ("requests a minute", "requests_per_minute"),
+    "tokens_per_minute": ("tokens a minute", "tokens_per_minute"),
+    "max_concurrent": ("requests at once", "concurrent_requests"),
+}
 
 
 class Window:
@@ -33,6 +44,10 @@ class Window:
                 self._total -= count
                 return
 
+    def count(self, now: float) -> int:
+        self._expire(now)
+        return self._total
+
     def wait(self, count: int, limit: int, now: float) -> float:
         """Seconds until the count fits; zero if it does now."""
         if self._total + count <= limit:
@@ -42,11 +57,11 @@ class Window:
         for second, counted in self._seconds:
             if excess <= 0:
                 break
-            excess, until = excess - counted, second + _MINUTE + 1
+            excess, until = excess - counted, second + WINDOW_SECONDS
         return min(until - now, _MINUTE)
 
     def _expire(self, now: float) -> None:
-        while self._seconds and self._seconds[0][0] + _MINUTE + 1 <= now:
+        while self._seconds and self._seconds[0][0] + WINDOW_SECONDS <= now:
             self._total -= self._seconds.popleft()[1]
 
 
@@ -73,23 +88,23 @@ class Limiter:
     def enter(self, key: Key, now: float) -> None:
         # Batches alone never turn a call away, even from a key with one slot.
         if key.max_concurrent and self.in_flight >= key.max_concurrent and self.in_flight > self.background:
-            raise _exceeded("concurrent_requests", "requests at once", key.max_concurrent, 1)
+            raise exceeded("max_concurrent", key.max_concurrent, 1)
         if limit := key.requests_per_minute:
             if wait := self.requests.wait(1, limit, now):
-                raise _exceeded("requests_per_minute", "requests a minute", limit, wait)
+                raise exceeded("requests_per_minute", limit, wait)
             self.requests.add(1, now)
         self.in_flight += 1
 
     def take_tokens(self, estimate: int, limit: int, now: float) -> None:
         if estimate > limit:
-            what = f"tokens a minute, and this prompt alone has about {estimate}"
-            raise _exceeded("tokens_per_minute", what, limit, None)
+            raise exceeded("tokens_per_minute", limit, None, f", and this prompt alone has about {estimate}")
         if wait := self.tokens.wait(estimate, limit, now):
-            raise _exceeded("tokens_per_minute", "tokens a minute", limit, wait)
+            raise exceeded("tokens_per_minute", limit, wait)
         self.tokens.add(estimate, now)
 
 
-def _exceeded(metric: str, what: str, limit: int, wait: float | None) -> GatewayError:
-    quota = Quota(metric, f"{metric.title().replace('_', '')}PerKey", limit)
-    message = f"This key is limited to {limit} {what}"
+def exceeded(metric: Metric, limit: int, wait: float | None, remark: str = "") -> GatewayError:
+    what, name = _WORDS[metric]
+    quota = Quota(name, f"{name.title().replace('_', '')}PerKey", limit)
+    message = f"This key is limited to {limit} {what}{remark}"
     return GatewayError(Fault.RATE_LIMITED, message, retry_after=wait, quotas=[quota], final=True)

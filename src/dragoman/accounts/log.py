@@ -1,5 +1,7 @@
 """The request log: adding to it, paging through it and pruning it."""
 
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -8,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, literal_
 
 from dragoman.accounts import trends
 from dragoman.accounts.entries import Bodies, Entry, Summary
-from dragoman.store.database import insert_rows
+from dragoman.store.database import insert_rows, is_postgres, lock, lock_number
 from dragoman.store.schema import request_bodies, request_tags, requests
 
 # A page looks at no more rows than this, so that filters which rarely match together stay quick.
@@ -36,9 +38,8 @@ class Page(Struct):
 
 
 def add_entries(connection: Connection, entries: list[Summary], lines: list[str]) -> None:
-    first = _newest(connection) + 1
     rows, tags, bodies = [], [], []
-    for seq, (entry, line) in enumerate(zip(entries, lines, strict=True), first):
+    for seq, entry, line in zip(_new_numbers(connection, len(entries)), entries, lines, strict=True):
         if entry.bodies:
             bodies.append((seq, msgspec.json.encode(entry.bodies).decode()))
             line = msgspec.json.encode(msgspec.structs.replace(_decode_entry(line), bodies=None)).decode()
@@ -62,6 +63,24 @@ def add_entries(connection: Connection, entries: list[Summary], lines: list[str]
     insert_rows(connection, request_bodies, bodies)
 
 
+def _new_numbers(connection: Connection, count: int) -> Sequence[int]:
+    if not is_postgres(connection):
+        first = _newest(connection) + 1
+        return range(first, first + count)
+    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock_shared({lock_number('log')})")
+    numbers = "SELECT array(SELECT nextval('request_numbers') FROM generate_series(1, %s))"
+    return list(connection.exec_driver_sql(numbers, (count,)).scalar_one())
+
+
+def _newest_for_good(connection: Connection) -> int:
+    """No row will appear below it. Workers add rows side by side, so it waits for those that have begun."""
+    if not is_postgres(connection):
+        return _newest(connection)
+    with contextlib.closing(connection.begin_nested()):  # The lock ends with it.
+        lock(connection, "log")
+        return _newest(connection)
+
+
 def _newest(connection: Connection) -> int:
     return connection.scalar(select(func.max(requests.c.seq))) or 0
 
@@ -78,7 +97,7 @@ def find(connection: Connection, request_id: str) -> Entry | None:
 
 def page(connection: Connection, wanted: LogFilter, position: int | None, forwards: bool, limit: int) -> Page:
     """From the newest back, or forwards. A short page may still have more after it."""
-    newest = _newest(connection)
+    newest = _newest_for_good(connection)
     if position is None or position > newest:
         position = 0 if forwards else newest + 1
     conditions = _conditions(wanted)
@@ -89,7 +108,7 @@ def page(connection: Connection, wanted: LogFilter, position: int | None, forwar
         seq, leading = request_tags.c.seq, [request_tags.c.tag == wanted.tag]
     window = (
         select(seq.label("seq"))
-        .where(*leading, seq > position if forwards else seq < position)
+        .where(*leading, seq.between(position + 1, newest) if forwards else seq < position)
         .order_by(seq if forwards else seq.desc())
         .limit(_ROWS_EXAMINED if len(conditions) > 1 else limit + 1)
         .subquery()

@@ -37,7 +37,7 @@ class Demand(Struct, gc=False):
 class Purse:
     """One budget's state. The event loop runs one call at a time, so a check and its hold are atomic."""
 
-    __slots__ = ("budget", "end", "held", "refused", "spent", "start")
+    __slots__ = ("budget", "end", "held", "held_elsewhere", "refused", "spent", "start", "stranded")
 
     def __init__(self, budget: Budget, now: float) -> None:
         self.budget = budget
@@ -45,12 +45,18 @@ class Purse:
         self.spent = 0
         self.held = 0  # It carries over into a new period, since a call is billed when it ends.
         self.refused = False
+        self.held_elsewhere = 0
+        self.stranded = 0  # Leased to workers that fell silent, and may have spent it.
+
+    @property
+    def account(self) -> tuple[str, int, str]:
+        return self.budget.scope, self.start, self.budget.subject
 
     def left(self, now: float) -> int:
         if now >= self.end:
             self.start, self.end = bounds(self.budget.period, now)
             self.spent, self.refused = 0, False
-        return self.budget.amount - self.spent
+        return self.budget.amount - self.spent - self.stranded
 
     def charge(self, amount: int, now: float) -> None:
         self.left(now)
@@ -66,6 +72,11 @@ class Purse:
         budget = self.budget
         quota = Quota("spend", f"Budget-{budget.scope}-{budget.period}")
         return GatewayError(fault, f"{self.title} {problem}", code=code, quotas=[quota], final=True)
+
+    def busy(self) -> GatewayError:
+        error = self.refusal(Fault.RATE_LIMITED, "is held by calls in progress; try again when they end")
+        error.retry_after = 1
+        return error
 
 
 Holds = list[tuple[Purse, int]]
@@ -102,9 +113,7 @@ def _cap_for_last_call(tight: list[Purse], price: Price, demand: Demand, now: fl
         raise tightest.refusal(Fault.BUDGET_SPENT, problem, _CODES.get(tightest.budget.scope))
     for purse in tight:
         if purse.held:
-            error = purse.refusal(Fault.RATE_LIMITED, "is held by calls in progress; try again when they end")
-            error.retry_after = 1
-            raise error
+            raise purse.busy()
     if not demand.outputs or (demand.most_output and fits(demand.most_output)):
         return None
     low, high = demand.least_output, demand.most_output or SAFE_OUTPUT_CAP

@@ -1,23 +1,28 @@
 """Changes to the records: first in the database, with a line in the audit trail, then in memory."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, Table, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, exists, insert, select, update
 
-from dragoman.accounts import totals
 from dragoman.accounts.directory import Directory
+from dragoman.accounts.grants import spent_on
 from dragoman.accounts.ledger import Ledger
 from dragoman.accounts.purses import Purse
 from dragoman.accounts.records import ADMIN, Budget, Customer, Key, Policy, Project, Record
+from dragoman.cluster import roster
+from dragoman.cluster.claims import Claims
+from dragoman.cluster.membership import Cluster
 from dragoman.store import schema
-from dragoman.store.database import Database
+from dragoman.store.database import insert_rows
 
+_NEWER = "ON CONFLICT (kind, id) DO UPDATE SET round = excluded.round"
 _TABLES: dict[type[Record], Table] = {
     Project: schema.projects,
     Customer: schema.customers,
@@ -37,60 +42,102 @@ class Action(Struct, frozen=True):
 
 
 class Registry:
-    def __init__(self, database: Database, ledger: Ledger, directory: Directory) -> None:
-        self._database = database
+    def __init__(self, cluster: Cluster, claims: Claims, ledger: Ledger, directory: Directory) -> None:
+        self._cluster = cluster
+        self._database = cluster.database
+        self._claims = claims
         self._ledger = ledger
         self.directory = directory
-        # Held from reading a record to saving its change, so that no change overwrites another.
-        self.lock = asyncio.Lock()
+        self._round = -1  # Memory has the changes up to this one.
+        self._saves = 0
+        self._updating = asyncio.Lock()
+
+    @property
+    def lock(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """Hold it from reading a record to saving its change. It ends when every worker has the change."""
+        return self._changing()
+
+    @contextlib.asynccontextmanager
+    async def _changing(self) -> AsyncIterator[None]:
+        saves = self._saves
+        try:
+            async with self._claims.exclusive("records"):
+                if self._cluster.shared:
+                    await self.load()
+                yield
+        finally:
+            if self._cluster.shared and saves != self._saves:
+                await self._cluster.tell("records")
 
     async def load(self) -> None:
-        await self._ledger.flush()
-        records, purses = await self._database.read(_read_all)
-        for record in records:
-            self.directory.put(record)
-        for purse in purses:
-            self.directory.purses[purse.budget.id] = purse
-            self.directory.attach(purse)
+        """Reads every record the first time, and later those that have changed."""
+        async with self._updating:
+            round, saved, removed = await self._database.read(partial(_read_since, self._round))
+            opened = self._open_purses(saved)
+            earlier = await self._with_earlier_spend(opened, lambda _: None) if opened else []
+            self._apply(saved, removed, opened, earlier)
+            self._round = round
 
     async def save(
         self, action: Action | None, saved: Sequence[Record], removed: Sequence[Budget | Policy] = ()
     ) -> None:
         """Call it with the lock, from a task that a client cannot cancel."""
-        directory, now = self.directory, time.time()
-        # A new purse counts calls from this instant on, and is then told of all earlier ones.
-        opened = [
-            Purse(msgspec.structs.replace(record, hard=False), now)
-            for record in saved
-            if isinstance(record, Budget) and self._needs_purse(record)
-        ]
+        change = partial(_write, action, saved, removed)
+        if self._cluster.shared and any(map(self._needs_purse, saved)):
+            await self._cluster.call("ledger")
+        async with self._updating:
+            self._saves += 1
+            if opened := self._open_purses(saved):
+                earlier = await self._with_earlier_spend(opened, change)
+            else:
+                earlier = []
+                await self._database.write(change)
+            self._apply(saved, [gone.id for gone in removed], opened, earlier)
+
+    def _needs_purse(self, record: Record) -> bool:
+        if not isinstance(record, Budget):
+            return False
+        purse = self.directory.purses.get(record.id)
+        return purse is None or purse.budget.period != record.period
+
+    def _open_purses(self, records: Sequence[Record]) -> list[Purse]:
+        budgets = [each for each in records if isinstance(each, Budget) and self._needs_purse(each)]
+        return [Purse(msgspec.structs.replace(budget, hard=False), time.time()) for budget in budgets]
+
+    async def _with_earlier_spend(
+        self, opened: list[Purse], change: Callable[[Connection], None]
+    ) -> list[int]:
+        """A new purse counts calls from this instant on. Returns what each had spent before."""
+        accounts = [purse.account for purse in opened]
+
+        def both(connection: Connection) -> list[int]:
+            change(connection)
+            spent = spent_on(connection, accounts)
+            return [spent[account] for account in accounts]
+
         for purse in opened:
-            directory.attach(purse)
-
-        def change(connection: Connection) -> list[int]:
-            _write(connection, action, saved, removed)
-            return [_spent(connection, purse) for purse in opened]
-
+            self.directory.attach(purse)
         try:
-            earlier = await (self._ledger.up_to_now(change) if opened else self._database.write(change))
+            return await self._ledger.up_to_now(both)
         except BaseException:
             for purse in opened:
-                directory.detach(purse)
+                self.directory.detach(purse)
             raise
-        for gone in (*removed, *(purse.budget for purse in opened)):
-            if isinstance(gone, Policy):
-                directory.remove_policy(gone)
-            elif replaced := directory.purses.pop(gone.id, None):
+
+    def _apply(
+        self, saved: Sequence[Record], removed: Sequence[str], opened: list[Purse], earlier: list[int]
+    ) -> None:
+        directory = self.directory
+        for gone in (*removed, *(purse.budget.id for purse in opened)):
+            if policy := directory.policies.get(gone):
+                directory.remove_policy(policy)
+            elif replaced := directory.purses.pop(gone, None):
                 directory.detach(replaced)
         for purse, spent in zip(opened, earlier, strict=True):
             purse.spent += spent
             directory.purses[purse.budget.id] = purse
         for record in saved:
             directory.put(record)
-
-    def _needs_purse(self, budget: Budget) -> bool:
-        purse = self.directory.purses.get(budget.id)
-        return purse is None or purse.budget.period != budget.period
 
     async def audit_trail(self, before: int | None, limit: int) -> list[dict[str, Any]]:
         query = select(schema.audit).order_by(schema.audit.c.seq.desc()).limit(limit)
@@ -103,35 +150,26 @@ def _rows(query: Any, connection: Connection) -> list[dict[str, Any]]:
     return [{str(name): value for name, value in row.items()} for row in connection.execute(query).mappings()]
 
 
-def _read_all(connection: Connection) -> tuple[list[Record], list[Purse]]:
-    records = [
-        msgspec.convert(row, kind)
-        for kind, table in _TABLES.items()
-        for row in _rows(select(table).order_by(table.c.created_at), connection)
-    ]
-    now = time.time()
-    purses = [Purse(record, now) for record in records if isinstance(record, Budget)]
-    # One query for each scope and period, however many budgets share them.
-    sums: dict[tuple[str, int], dict[str, totals.Counts]] = {}
-    for purse in purses:
-        scope = purse.budget.scope
-        if (scope, purse.start) not in sums:
-            by = None if scope == "gateway" else scope
-            sums[scope, purse.start] = dict(
-                totals.grouped(connection, totals.Selection(start=purse.start), by)
-            )
-        purse.spent = sums[scope, purse.start].get(purse.budget.subject, {}).get("cost", 0)
-    return [record for record in records if not isinstance(record, Budget)], purses
-
-
-def _spent(connection: Connection, purse: Purse) -> int:
-    budget = purse.budget
-    subject: dict[str, Any] = {} if budget.scope == "gateway" else {budget.scope: budget.subject}
-    return totals.total(connection, totals.Selection(start=purse.start, **subject))["cost"]
+def _read_since(known: int, connection: Connection) -> tuple[int, list[Record], list[str]]:
+    """The round, the records that have been saved, and the ids of those that have been removed."""
+    round, changes = roster.rounds(connection).get("records", 0), schema.record_changes
+    saved: list[Record] = []
+    removed: list[str] = []
+    kinds = set(connection.scalars(select(changes.c.kind).where(changes.c.round > known).distinct()))
+    for kind, table in _TABLES.items():
+        query = select(table).order_by(table.c.created_at)
+        if known >= 0:
+            if table.name not in kinds:
+                continue
+            changed = select(changes.c.id).where(changes.c.kind == table.name, changes.c.round > known)
+            query = query.where(table.c.id.in_(changed))
+            removed += connection.scalars(changed.where(~exists().where(table.c.id == changes.c.id)))
+        saved += [msgspec.convert(row, kind) for row in _rows(query, connection)]
+    return round, saved, removed
 
 
 def _write(
-    connection: Connection, action: Action | None, saved: Sequence[Record], removed: Sequence[Budget | Policy]
+    action: Action | None, saved: Sequence[Record], removed: Sequence[Budget | Policy], connection: Connection
 ) -> None:
     for record in saved:
         table, row = _TABLES[type(record)], msgspec.to_builtins(record)
@@ -142,3 +180,6 @@ def _write(
         connection.execute(delete(table).where(table.c.id == gone.id))
     if action:
         connection.execute(insert(schema.audit).values(at=time.time(), **msgspec.to_builtins(action)))
+    round = roster.announce(connection, "records")
+    changed = {(str(_TABLES[type(record)].name), record.id, round) for record in (*saved, *removed)}
+    insert_rows(connection, schema.record_changes, list(changed), _NEWER)

@@ -3,9 +3,10 @@
 import time
 from copy import copy
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from dragoman.accounts.directory import Directory, check_usable
-from dragoman.accounts.limits import Limiter
+from dragoman.accounts.limits import Limiter, Metric
 from dragoman.accounts.purses import ASSUMED_OUTPUT_LIMIT, Demand, Holds, Purse, hold
 from dragoman.accounts.records import ADMIN, Key, Policy
 from dragoman.catalog.prices import Price
@@ -13,8 +14,14 @@ from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, invalid
 from dragoman.core.requests import Attribution
 
+if TYPE_CHECKING:
+    from dragoman.accounts.leases import Leases, Want
+    from dragoman.accounts.shares import BudgetShare
+
 MAX_LABEL = 128
 MAX_TAGS = 32
+
+_COUNTED_BY_CALL: tuple[Metric, ...] = ("requests_per_minute", "max_concurrent")
 
 
 class Tab:
@@ -25,6 +32,7 @@ class Tab:
         "_holds",
         "_limiter",
         "_tokens",
+        "_unrecorded",
         "call",
         "customer",
         "exempt",
@@ -38,6 +46,7 @@ class Tab:
         self._limiter: Limiter | None = None
         self._holds: Holds | None = None
         self._tokens: tuple[int, float] | None = None
+        self._unrecorded: tuple[tuple[BudgetShare, int], ...] = ()
         self.call = call
         self.key = key
         self.project = key.project
@@ -99,12 +108,15 @@ class Tab:
         other = self.sibling(self.call.operation)
         other.call = copy(self.call)
         other.call.usage = other.call.cost = None
+        other.call.saved = 0
         return other
 
     def absorb(self, twin: "Tab", won: bool) -> None:
         call, other = self.call, twin.call
+        self._unrecorded, twin._unrecorded = self._unrecorded + twin._unrecorded, ()
         if other.usage:
             call.usage = call.usage + other.usage if call.usage else other.usage
+        call.saved += other.saved
         if other.cost is not None:
             call.cost = (call.cost or 0) + other.cost
         call.estimated, call.unpriced = call.estimated or other.estimated, call.unpriced or other.unpriced
@@ -143,7 +155,7 @@ class Tab:
             # The key's own tags win, or its holder could move their spend onto someone else's report.
             self.tags = check_tags({**self.tags, **dict(wanted.tags), **self.key.tags})
 
-    def admit(self, user: str | None = None) -> None:
+    async def admit(self, user: str | None = None) -> None:
         """`user` is the client's own name for its end user, which stands in for a customer."""
         # The key may have changed while a slow body was arriving.
         key = self.key = self._directory.keys.get(self.key.id, self.key)
@@ -156,35 +168,51 @@ class Tab:
             if customer.project not in (None, self.project) and not self.is_admin:
                 raise _forbidden("customer: this customer belongs to another project")
         if self._limiter is None and not self.exempt:
+            if leases := self._directory.leases:
+                limits = [leases.of_limit(key, metric) for metric in _COUNTED_BY_CALL if getattr(key, metric)]
+                await leases.cover([(share, 1, 1) for share in limits])
             limiter = self._directory.limiters[key.id]
             limiter.enter(key, time.monotonic())
             self._limiter = limiter
 
-    def reserve(self, price: Price | None, demand: Demand) -> int | None:
+    async def reserve(self, price: Price | None, demand: Demand) -> int | None:
         """`price` has the model's highest rates. Returns a cap on each answer's tokens, if one is needed."""
+        hard, bound = [purse for purse in self.purses if purse.budget.hard], None
+        if hard:
+            most_output = demand.most_output or ASSUMED_OUTPUT_LIMIT
+            bound = demand.cost(price, demand.most_prompt, most_output) if price else None
+            if bound is None:
+                problem = f"{hard[0].title} is hard, and {self.call.model} has no known price"
+                raise GatewayError(Fault.FORBIDDEN, f"{problem}; set one in the config", code="price_unknown")
+        if leases := self._directory.leases:
+            await leases.cover(self._wants(leases, hard, price, demand, bound))
         if (limit := self.key.tokens_per_minute) and self._limiter:
             now = time.monotonic()
             self._limiter.take_tokens(demand.prompt, limit, now)
             self._tokens = demand.prompt, now
-        hard = [purse for purse in self.purses if purse.budget.hard]
-        if not hard:
-            return None
-        bound = price and demand.cost(price, demand.most_prompt, demand.most_output or ASSUMED_OUTPUT_LIMIT)
-        if price is None or bound is None:
-            problem = (
-                f"{hard[0].title} is hard, and {self.call.model} has no known price; set one in the config"
-            )
-            raise GatewayError(Fault.FORBIDDEN, problem, code="price_unknown")
-        if not bound:
+        if not (price and bound):
             return None
         self._holds, cap = hold(hard, price, demand, bound, time.time())
         return cap
+
+    def _wants(
+        self, leases: "Leases", hard: list[Purse], price: Price | None, demand: Demand, bound: int | None
+    ) -> "list[Want]":
+        wants: list[Want] = []
+        if price and bound:
+            least = max(demand.cost(price, demand.prompt, demand.least_output) or 0, 1)
+            wants += [(leases.of_budget(purse), bound, least) for purse in hard]
+        if self.key.tokens_per_minute and self._limiter:
+            wants.append((leases.of_limit(self.key, "tokens_per_minute"), demand.prompt, demand.prompt))
+        return wants
 
     def hold_again(self, amount: int) -> None:
         """For a call that was admitted before a restart, and so cannot be refused now."""
         self._holds = [(purse, amount) for purse in self.purses if purse.budget.hard]
         for purse, _ in self._holds:
             purse.held += amount
+            if leases := self._directory.leases:
+                leases.of_budget(purse)  # Its next renewal tells the other workers.
 
     def settle(self, cost: int | None, tokens: int) -> None:
         if self._holds:
@@ -199,8 +227,18 @@ class Tab:
             now = time.time()
             for purse in self.purses:
                 purse.charge(cost, now)
+                if leases := self._directory.leases:
+                    share = leases.of_budget(purse)
+                    share.unfolded += cost
+                    share.unrecorded += cost
+                    self._unrecorded += ((share, cost),)
 
     def release(self) -> None:
+        """Nothing may await between this and the call's entry in the ledger."""
+        if self._unrecorded:
+            for share, cost in self._unrecorded:
+                share.unrecorded -= cost
+            self._unrecorded = ()
         if self._holds or self._tokens:
             self.settle(None, 0)
         if self._limiter:

@@ -32,6 +32,11 @@ class ServerConfig(Struct, frozen=True):
     public_url: Annotated[str, Meta(pattern=r"^https?://[!-~]+$")] | None = None
 
 
+class StoreConfig(Struct, frozen=True):
+    database_url: str | None = None
+    storage_url: str | None = None
+
+
 class LogConfig(Struct, frozen=True):
     days: Annotated[float, Meta(ge=0, le=36500)] = 30
     max_rows: Annotated[int, Meta(ge=0, le=2**53)] = 10_000_000
@@ -210,6 +215,7 @@ class RoutingConfig(Struct, frozen=True):
 
 class Config(Struct, frozen=True):
     server: ServerConfig = ServerConfig()
+    store: StoreConfig = StoreConfig()
     providers: dict[str, ProviderConfig] = {}
     models: dict[str, ModelConfig] = {}
     routes: dict[str, RouteConfig] = {}
@@ -242,7 +248,8 @@ def parse_config(text: str, environment: Mapping[str, str]) -> Config:
     try:
         document = _expand(tomllib.loads(text), "", environment)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"is not valid TOML: {error}") from None
+        hint = "; it has no-break spaces or curly quotes" if re.search("[\xa0“”‘’]", text) else ""
+        raise ConfigError(f"is not valid TOML: {error}{hint}") from None
     _check_names(document, Config.__struct_fields__, "")
     routes = {name: _as_route(route) for name, route in _table(document.get("routes", {}), "routes").items()}
     named = {"providers": ProviderConfig, "models": ModelConfig, "routes": RouteConfig}

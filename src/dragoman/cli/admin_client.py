@@ -102,10 +102,7 @@ async def _gateway(common: Common, needs_server: bool) -> AsyncIterator[Access]:
     from dragoman.catalog.catalog import Catalog
     from dragoman.catalog.config import Config
     from dragoman.cli.serve import serving
-    from dragoman.cli.transient import BatchGate, keeping_the_log
 
-    config, key = keeping_the_log(Config()), new_secret()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    BatchGate()  # It stays shut: with no providers here, an unfinished batch would only fail.
-    async with serving(config, Catalog(config, {}), "127.0.0.1", 0, folder, key, wait=10) as origin:
+    config, key = Config(), new_secret()
+    async with serving(config, Catalog(config, {}), folder, key, wait=10) as (origin, _):
         yield Access(origin, key)

@@ -35,11 +35,11 @@ def serve(
     """Start the gateway."""
     from dragoman.cli.serve import run_server
 
-    if workers != 1:
-        raise CommandError("--workers: only 1 is supported")
+    if not 1 <= workers <= 256:
+        raise CommandError("--workers: expected a number from 1 to 256")
     if not 0 <= port < 2**16:
         raise CommandError("--port: expected a number from 0 to 65535")
-    run_server(config, host, port, data_dir)
+    run_server(config, host, port, data_dir, workers)
 
 
 @app.command

@@ -3,26 +3,35 @@
 import contextlib
 import os
 import shlex
-from collections.abc import AsyncIterator
+import socket
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
-from dragoman.accounts.books import background, open_books
-from dragoman.accounts.records import new_secret
+from msgspec.structs import replace
+
+from dragoman.accounts.books import AdminKey, open_books
+from dragoman.accounts.records import digest, new_secret
 from dragoman.catalog.catalog import Catalog
 from dragoman.catalog.config import Config
 from dragoman.cli import places
 from dragoman.cli.setup import load_catalog
+from dragoman.cli.sites import locked, site_for
 from dragoman.cli.terminal import CommandError
+from dragoman.cli.workers import Supervisor, stop_with_parent
+from dragoman.cluster.tasks import background
 from dragoman.core.errors import GatewayError
 from dragoman.gateway.pipeline import Gateway
 from dragoman.jobs.background import Background
 from dragoman.jobs.batches import Batches
 from dragoman.jobs.videos import open_studio
 from dragoman.resources.shelf import open_shelf
-from dragoman.server import running
+from dragoman.server import running, sockets
 from dragoman.server.app import BATCH_FORMATS, App
 from dragoman.server.exchange import Services
 from dragoman.server.reloading import Reloader
+from dragoman.store.database import StoreError
+from dragoman.store.site import Site
 from dragoman.telemetry.logs import set_up_logs
 from dragoman.telemetry.observer import open_telemetry
 from dragoman.telemetry.workers import Worker
@@ -30,15 +39,28 @@ from dragoman.telemetry.workers import Worker
 _FOLDER_WAIT_SECONDS = 6  # Long enough for a gateway that is stopping to drain.
 
 
-def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path | None) -> None:
+def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path | None, workers: int) -> None:
     config, catalog = load_catalog(config_path)
     set_up_logs(config.telemetry.log_format)
     folder = places.data_dir(chosen_dir)
+    with _explained(host, port), locked(folder, _FOLDER_WAIT_SECONDS):
+        site = replace(site_for(folder, config), workers=workers)
+        launch = _Launch(site, config, catalog, config_path, host, sockets.bind(host, port, workers))
+        try:
+            if workers == 1:
+                launch.work(0, launch.announce)
+            else:
+                Supervisor(workers, launch.work).run(launch.announce)
+        finally:
+            places.address_file(folder).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _explained(host: str, port: int) -> Iterator[None]:
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        running.run(_serve(config, catalog, host, port, folder, config_path))
+        yield
     except GatewayError as error:
-        raise CommandError(error.message) from None
+        raise CommandError(error.for_operator if isinstance(error, StoreError) else error.message) from None
     except OSError as error:
         subject = error.filename or f"cannot listen on {host}:{port}"
         raise CommandError(
@@ -46,57 +68,91 @@ def run_server(config_path: Path | None, host: str, port: int, chosen_dir: Path 
         ) from None
 
 
+class _Launch:
+    """One start of the gateway, on this machine."""
+
+    def __init__(
+        self,
+        site: Site,
+        config: Config,
+        catalog: Catalog,
+        source: Path | None,
+        host: str,
+        bound: list[list[socket.socket]],
+    ) -> None:
+        self._site, self._config, self._catalog, self._source = site, config, catalog, source
+        self._host, self._bound = host, bound
+        self._known_key = places.existing_admin_key(site.folder)
+        chosen = bool(os.environ.get(places.ADMIN_KEY_VARIABLE, "").strip())
+        self._admin = AdminKey(self._known_key or new_secret(), chosen)
+        self._run = time.time_ns()
+        self._announced = False
+
+    def work(self, slot: int, ready: Callable[[], None]) -> None:
+        with _explained(self._host, self._bound[slot][0].getsockname()[1]):
+            running.run(self._serve(replace(self._site, slot=slot), ready))
+
+    async def _serve(self, site: Site, ready: Callable[[], None]) -> None:
+        stopped, config, catalog = running.stop_signal(), self._config, self._catalog
+        stop_with_parent(stopped)
+        async with (
+            open_services(site, config, catalog, self._admin, self._source, self._run) as services,
+            contextlib.AsyncExitStack() as stack,
+        ):
+            if self._announced and self._source:  # It replaces a worker, and the file may have changed.
+                services.reloader.reload_and_report()
+            await stack.enter_async_context(running.listening(App(services), self._bound[site.slot]))
+            # Only now, so that a start that fails does not use up the one showing.
+            is_in_use = services.books.directory.admin.digest == digest(self._admin.secret)
+            if self._known_key is None and is_in_use and not site.slot:
+                places.save_admin_key(site.folder, self._admin.secret)
+            running.tune_process()
+            ready()
+            await stopped.wait()
+
+    def announce(self) -> None:
+        folder, origin = self._site.folder, sockets.origin_of(self._bound[0], self._host)
+        places.address_file(folder).write_text(origin)
+        new_key = None if self._known_key else places.existing_admin_key(folder)
+        print(_welcome(self._catalog, origin, folder, new_key), flush=True)
+        self._announced = True
+
+
 @contextlib.asynccontextmanager
-async def serving(
-    config: Config,
-    catalog: Catalog,
-    host: str,
-    port: int,
-    folder: Path,
-    admin_key: str,
-    wait: float,
-    source: Path | None = None,
-    worker: Worker | None = None,
-) -> AsyncIterator[str]:
-    """Yields the gateway's URL. Changes to the config file at `source` are taken up."""
+async def open_services(
+    site: Site, config: Config, catalog: Catalog, admin: AdminKey, source: Path | None = None, run: int = 0
+) -> AsyncIterator[Services]:
+    """Changes to the config file at `source` are taken up. `run` tells one start's workers from another's."""
     async with contextlib.AsyncExitStack() as stack:
-        books = await stack.enter_async_context(open_books(folder, admin_key, config, wait))
-        shelf = await stack.enter_async_context(open_shelf(folder, books, config))
+        books = await stack.enter_async_context(open_books(site, admin, config))
+        shelf = await stack.enter_async_context(open_shelf(site, books, config))
         gateway = Gateway(catalog, places.models_dir(), config, shelf)
         stack.push_async_callback(gateway.close)
-        telemetry = await stack.enter_async_context(
-            open_telemetry(gateway, books, folder, worker or Worker())
-        )
+        worker = Worker(site.slot, site.workers, run)
+        telemetry = await stack.enter_async_context(open_telemetry(gateway, books, site.folder, worker))
         batches = await stack.enter_async_context(Batches(gateway, shelf, BATCH_FORMATS).running())
         studio = await stack.enter_async_context(open_studio(gateway, shelf))
-        turns = Background(gateway, shelf)
-        stack.push_async_callback(turns.close)
-        reloader = Reloader(gateway, source)
+        turns = await stack.enter_async_context(Background(gateway, shelf).running())
+        reloader = Reloader(gateway, source, books.cluster)
         if source:
             running.on_hangup(reloader.reload_and_report)
             stack.enter_context(background(reloader.watch()))
-        app = App(Services(gateway, books, shelf, studio, batches, reloader, turns, telemetry))
-        port = await stack.enter_async_context(running.listening(app, host, port))
-        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
-        yield f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+            stack.enter_context(books.cluster.on("config", reloader.follow_others))
+        yield Services(gateway, books, shelf, studio, batches, reloader, turns, telemetry)
 
 
-async def _serve(
-    config: Config, catalog: Catalog, host: str, port: int, folder: Path, source: Path | None
-) -> None:
-    stopped = running.stop_signal()
-    known_key = places.existing_admin_key(folder)
-    admin_key = known_key or new_secret()
-    async with serving(
-        config, catalog, host, port, folder, admin_key, _FOLDER_WAIT_SECONDS, source
-    ) as origin:
-        if known_key is None:  # Only now, so that a start that fails does not use up the one showing.
-            places.save_admin_key(folder, admin_key)
-        places.address_file(folder).write_text(origin)
-        running.tune_process()
-        print(_welcome(catalog, origin, folder, None if known_key else admin_key), flush=True)
-        await stopped.wait()
-        places.address_file(folder).unlink(missing_ok=True)
+@contextlib.asynccontextmanager
+async def serving(
+    config: Config, catalog: Catalog, folder: Path, admin_key: str, wait: float
+) -> AsyncIterator[tuple[str, Services]]:
+    """A gateway on loopback for as long as a command needs one. Yields its URL and parts."""
+    with locked(folder, wait):
+        site, [bound] = replace(site_for(folder, config), errand=True), sockets.bind("127.0.0.1", 0)
+        async with (
+            open_services(site, config, catalog, AdminKey(admin_key, private=True)) as services,
+            running.listening(App(services), bound),
+        ):
+            yield sockets.origin_of(bound, "127.0.0.1"), services
 
 
 def _welcome(catalog: Catalog, origin: str, folder: Path, new_key: str | None) -> str:
@@ -111,6 +167,9 @@ def _welcome(catalog: Catalog, origin: str, folder: Path, new_key: str | None) -
         lines.append(f"The admin key is shown below this once, and saved in {key_file}")
     elif os.environ.get(places.ADMIN_KEY_VARIABLE, "").strip():
         key = f"${places.ADMIN_KEY_VARIABLE}"
+    elif not key_file.exists():
+        key = f"${places.ADMIN_KEY_VARIABLE}"
+        lines.append("The admin key is the one that the cluster's first node was given, or showed")
     else:
         key = f"$(cat {shlex.quote(str(key_file))})"
     body = '{"contents": [{"parts": [{"text": "Why is the sky blue? Answer in one sentence."}]}]}'

@@ -24,39 +24,12 @@ _FINISH_SECONDS = 600
 _FOLDER_WAIT_SECONDS = 15
 
 
-class BatchGate:
-    """While it is shut, this process starts no item of any batch."""
-
-    def __init__(self) -> None:
-        self.is_open = False
-        self._runs: dict[str, Run] = {}
-        choose = Schedule.next_item
-
-        def next_item(schedule: Schedule) -> tuple[Run, Item] | None:
-            if chosen := choose(schedule) if self.is_open else None:
-                self._runs[chosen[0].batch.id] = chosen[0]
-            return chosen
-
-        Schedule.next_item = next_item  # type: ignore[method-assign, assignment]
-
-    @property
-    def has_calls(self) -> bool:
-        return any(run.tasks for run in self._runs.values())
-
-
-def keeping_the_log(config: Config) -> Config:
-    """The operator's own retention may not be known here, so nothing is pruned."""
-    return replace(config, log=LogConfig(days=36500, max_rows=2**53))
-
-
 async def _serve(folder: Path, source: Path | None) -> None:
     config, catalog = load_catalog(source)
-    stopped, gate, address = running.stop_signal(), BatchGate(), places.address_file(folder)
+    stopped, address = running.stop_signal(), places.address_file(folder)
     known_key = places.existing_admin_key(folder)
     key, clock = known_key or new_secret(), asyncio.get_running_loop().time
-    async with serving(
-        keeping_the_log(config), catalog, "127.0.0.1", 0, folder, key, _FOLDER_WAIT_SECONDS
-    ) as origin:
+    async with serving(config, catalog, folder, key, _FOLDER_WAIT_SECONDS) as (origin, services):
         if known_key is None:
             places.save_admin_key(folder, key)
         needed_at = clock()
@@ -65,11 +38,11 @@ async def _serve(folder: Path, source: Path | None) -> None:
             (draft := address.with_suffix(".new")).write_text(origin)
             draft.replace(address)
             while not stopped.is_set():
-                gate.is_open = has_tickets(folder, BATCH)
+                await services.batches.set_paused(not has_tickets(folder, BATCH))
                 if has_tickets(folder, VISIT):
                     needed_at = clock()
                 # A call that was cut off would be made, and paid for, again.
-                elif not gate.has_calls or clock() - needed_at > _FINISH_SECONDS:
+                elif not services.batches.has_calls or clock() - needed_at > _FINISH_SECONDS:
                     break
                 await asyncio.sleep(_POLL_SECONDS)
             address.unlink(missing_ok=True)

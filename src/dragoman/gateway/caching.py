@@ -166,7 +166,7 @@ class Caching:
                         plan.request, target.model, target.profile, own.call.losses
                     ).document
                     del document["contents"][-1]
-                    meter.reserve(
+                    await meter.reserve(
                         Demand(tokens, 2 * tokens, units=Usage(cache_token_seconds=2 * tokens * seconds))
                     )
                     name, counted = await gemini_storage.create_cache(remote, target.model, document, seconds)

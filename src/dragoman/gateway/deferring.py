@@ -73,7 +73,7 @@ async def defer(
         else:
             batches, demand = await gateway.write_embedding(request, meter, remote)
             if len(batches) == 1 and takes(target, batches[0][1]):
-                meter.reserve(demand)
+                await meter.reserve(demand)
                 outgoing = batches[0][1]
     except GatewayError as error:
         if error.final:  # Any other is met again the ordinary way, where a route can move on.
@@ -114,7 +114,7 @@ async def _write_generation(
     enforce_strict(call)
     if not takes(target, outgoing):
         return None
-    if cap := meter.reserve(generation_demand(plan, len(outgoing.encoded()), target.profile)):
+    if cap := await meter.reserve(generation_demand(plan, len(outgoing.encoded()), target.profile)):
         plan.request.max_output_tokens = cap
         call.losses.emulate(request.path("max_output_tokens"))
         return write()

@@ -37,6 +37,7 @@ class Generation:
         "keep",
         "opening",
         "resume",
+        "share",
         "witness",
     )
 
@@ -49,6 +50,7 @@ class Generation:
         self.done = False
         # Is given each candidate's thinking and calls, and whether the client saw the provider's own frames.
         self.keep: Callable[[Sequence[Part], bool], None] | None = None
+        self.share: Callable[[], Awaitable[None]] | None = None  # Lets other workers find what was kept.
         # Gives the next model's reply, after this one has failed in mid-stream.
         self.resume: Callable[[GatewayError], Awaitable[Generation]] | None = None
         self.witness: Callable[[list[Event]], None] | None = None  # Is shown the events after the opening.
@@ -129,6 +131,8 @@ class Generation:
             if events:
                 if type(events[-1]) in (End, Failure):
                     events = self._finish(events)
+                    if self.share:
+                        await self.share()
                 if self.witness:
                     self.witness(events)
                 return events

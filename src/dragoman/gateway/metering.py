@@ -75,11 +75,11 @@ class Meter:
             problem = f"{self.target.name} takes {window} tokens, and the prompt has about {prompt}"
             raise GatewayError(Fault.CONTEXT_OVERFLOW, problem, code=DOES_NOT_FIT)
 
-    def reserve(self, demand: Demand, tier: str | None = None) -> int | None:
+    async def reserve(self, demand: Demand, tier: str | None = None) -> int | None:
         """Returns the cap on each answer's tokens, if a budget needs one."""
         self.demand, self._tier = demand, tier
         call = self.tab.call
-        call.output_cap = self.tab.reserve(self.target.pricing.ceiling(call.started_at, tier), demand)
+        call.output_cap = await self.tab.reserve(self.target.pricing.ceiling(call.started_at, tier), demand)
         return call.output_cap
 
     def succeed(self, usage: Usage | None) -> None:

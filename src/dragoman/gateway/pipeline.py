@@ -144,7 +144,7 @@ class Gateway:
             demand = generation_demand(plan, len(outgoing.encoded()), target.profile)
             if meter.may_pass:
                 meter.check_fit(demand.prompt // (1 if plan.request.candidates else plan.candidates))
-            if cap := meter.reserve(demand, plan.request.service_tier):
+            if cap := await meter.reserve(demand, plan.request.service_tier):
                 plan.request.max_output_tokens = cap
                 call.losses.emulate(request.path("max_output_tokens"))
                 outgoing = write(plan.request)
@@ -157,6 +157,7 @@ class Gateway:
                 generation.keep = partial(
                     recall.keep, tab.project, target.profile, context_of(request.messages)
                 )
+                generation.share = recall.shared_with_all if recall.is_shared else None
             verbatim = relay and request.dialect == remote.side.name
             meter.copies = plan.copies
             try:
@@ -168,7 +169,7 @@ class Gateway:
                 generation.hang_up()
                 raise
 
-        itinerary = self._itinerary(request, tab)
+        itinerary = await self._itinerary(request, tab)
         seconds = itinerary.route.config.cache_seconds
         cache_key = key_for(request, tab, itinerary) if seconds else None
         if cache_key and (replay := self._responses.find(cache_key, tab)):
@@ -245,7 +246,7 @@ class Gateway:
         async def attempt(meter: Meter, remote: Remote) -> Embeddings:
             call = meter.tab.call
             batches, demand = await self.write_embedding(request, meter, remote)
-            meter.reserve(demand)
+            await meter.reserve(demand)
             reply = await embed_batches(batches, meter, remote, call.losses)
             meter.succeed(reply.usage)
             if reply.usage is None and request.dialect != remote.side.name:
@@ -273,21 +274,23 @@ class Gateway:
     ) -> T:
         if self.follow:
             attempt = self.follow(request, tab, attempt)
-        return await Dispatch(self._dispatcher, self._itinerary(request, tab), tab, attempt, repeatable).run()
+        return await Dispatch(
+            self._dispatcher, await self._itinerary(request, tab), tab, attempt, repeatable
+        ).run()
 
-    def check_route(self, request: BaseRequest, tab: Tab) -> None:
+    async def check_route(self, request: BaseRequest, tab: Tab) -> None:
         """Admits a call that will run later, and raises now if its model is unknown or not allowed."""
-        _admit(request, tab)
+        await _admit(request, tab)
         self.router.route_named(request.model, tab, request.dialect)
 
-    def _itinerary(self, request: BaseRequest, tab: Tab) -> Itinerary:
-        _admit(request, tab)
+    async def _itinerary(self, request: BaseRequest, tab: Tab) -> Itinerary:
+        await _admit(request, tab)
         return self.router.itinerary(request, tab)
 
 
-def _admit(request: BaseRequest, tab: Tab) -> None:
+async def _admit(request: BaseRequest, tab: Tab) -> None:
     tab.call.requested_model = request.model[:MAX_MODEL_NAME]
-    tab.admit(request.user)
+    await tab.admit(request.user)
 
 
 def _make_resumable(generation: Generation, dispatch: Dispatch[Generation]) -> Generation:

@@ -1,7 +1,7 @@
 """Storing a batch's results: as one file, or with the failures in a second."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from dragoman.accounts.tab import Tab
 from dragoman.core.batches import Batch
@@ -10,7 +10,12 @@ from dragoman.resources.shelf import Shelf
 
 
 async def write_outputs(
-    shelf: Shelf, batch: Batch, format: BatchFormat, tab: Tab, results: Callable[[], AsyncIterator[bytes]]
+    shelf: Shelf,
+    batch: Batch,
+    format: BatchFormat,
+    tab: Tab,
+    results: Callable[[], AsyncIterator[bytes]],
+    check_mine: Callable[[], Awaitable[None]],
 ) -> dict[str, int]:
     """`results` gives pieces of whole lines. Returns the sum of their tallies."""
     totals: Counter[str] = Counter()
@@ -28,6 +33,7 @@ async def write_outputs(
 
     for name in (batch.output_file, batch.error_file)[: 1 + format.error_file]:
         if begun := await shelf.files.find(batch.project, name, held=True):
+            await check_mine()  # Or it may be the finished output of the worker that took over.
             await shelf.files.delete(begun)
         draft = shelf.files.draft(
             tab,

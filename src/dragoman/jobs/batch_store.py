@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, insert, or_, s
 
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.config import Config
+from dragoman.cluster.roster import announce, is_absent
 from dragoman.core.batches import Batch
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.files import File
@@ -27,11 +28,17 @@ from dragoman.store.schema import batch_results, batches, files
 
 _RESULTS_AT_ONCE = 100
 _READ_TRIES = 5
+_UNENDED = batches.c.kept_until.is_(None)
 
 
 class InputLost(GatewayError):
     def __init__(self) -> None:
         super().__init__(Fault.INTERNAL, "The batch's input can no longer be read from the file store")
+
+
+class TakenOver(GatewayError):
+    def __init__(self) -> None:
+        super().__init__(Fault.CONFLICT, "Another worker runs this batch now")
 
 
 def _input_name(batch: Batch) -> str:
@@ -64,6 +71,7 @@ class BatchStore:
         self._files = shelf.files
         self._uploads = shelf.uploads
         self._database = shelf.books.database
+        self._cluster = shelf.books.cluster
         self._lifetime = config.batches.hours * 3600
         self._retention = config.batches.retention_days * 86400
 
@@ -97,7 +105,16 @@ class BatchStore:
         return file
 
     async def add(self, batch: Batch) -> None:
-        await self._database.write(lambda open: open.execute(insert(batches).values(asdict(batch))))
+        """A project's batches run on one worker, so that their priorities count."""
+        member = batches.c.member
+        busy = select(member).where(batches.c.project == batch.project, _UNENDED, ~is_absent(member)).limit(1)
+
+        def change(connection: Connection) -> None:
+            runner = (self._cluster.shared and connection.scalar(busy)) or self._cluster.id
+            connection.execute(insert(batches).values(**asdict(batch), member=runner))
+            announce(connection, "jobs")
+
+        await self._database.write(change)
 
     async def _matching(self, *conditions: ColumnElement[bool]) -> list[Batch]:
         query = select(batches).where(*conditions)
@@ -117,11 +134,36 @@ class BatchStore:
             lambda open: newest_first(open, Batch, batches, _shown(project, formats), size, token, reverse)
         )
 
-    async def unended(self) -> list[Batch]:
-        return await self._matching(batches.c.kept_until.is_(None))
+    async def mine(self) -> list[Any]:
+        """The id, ending and priority of each batch for this worker to run, adopted ones included."""
+        await self._shelf.books.claims.adopt(batches, _UNENDED)
+        query = select(batches.c.id, batches.c.ending, batches.c.priority)
+        return await self._read(query.where(_UNENDED, batches.c.member == self._cluster.id))
+
+    async def is_unended(self, batch: Batch) -> bool:
+        return bool(await self._read(select(batches.c.id).where(batches.c.id == batch.id, _UNENDED)))
+
+    async def with_ids(self, ids: list[str]) -> list[Batch]:
+        return await self._matching(batches.c.id.in_(ids))
 
     async def change(self, batch: Batch, **changes: Any) -> Batch:
-        return await self._database.write(partial(_change, batch, changes))
+        def change(connection: Connection) -> Batch:
+            changed = _change(batch, changes, connection)
+            announce(connection, "jobs")
+            return changed
+
+        return await self._database.write(change)
+
+    async def mark_running(self, batch: Batch) -> None:
+        this = update(batches).where(batches.c.id == batch.id, batches.c.state == "pending")
+        await self._database.write(
+            lambda open: open.execute(this.values(state="running", updated_at=time.time()))
+        )
+
+    def _check_mine(self, batch: Batch, connection: Connection, hold: bool = False) -> None:
+        query = select(batches.c.id).where(batches.c.id == batch.id, batches.c.member == self._cluster.id)
+        if not connection.scalar((query.with_for_update() if hold else query).where(_UNENDED)):
+            raise TakenOver
 
     async def delete(self, batch: Batch) -> None:
         def change(connection: Connection) -> None:
@@ -176,11 +218,16 @@ class BatchStore:
         self, batch: Batch, format: BatchFormat, tab: Tab, not_run: Callable[[Item], bytes], **ending: Any
     ) -> None:
         """Writes the output and ends the batch. After a crash it can be done again."""
-        [batch] = await self._matching(batches.c.id == batch.id)
-        totals = await write_outputs(self._shelf, batch, format, tab, partial(self._output, batch, not_run))
+        check = partial(self._database.read, partial(self._check_mine, batch))
+        await check()
+        [batch] = await self.with_ids([batch.id])
+        totals = await write_outputs(
+            self._shelf, batch, format, tab, partial(self._output, batch, not_run), check
+        )
         retention = min(self._retention, format.retention_days * 86400)
 
         def change(connection: Connection) -> None:
+            self._check_mine(batch, connection, hold=True)
             now = time.time()
             ended = _change(
                 batch,

@@ -3,21 +3,21 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from dragoman.accounts.books import background
 from dragoman.accounts.directory import check_usable
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.providers import LOCAL
+from dragoman.cluster.tasks import Carpool, background, report_crash
 from dragoman.core.batches import CANCELLED, EXPIRED, Batch
-from dragoman.core.errors import Fault, GatewayError, internal_error
+from dragoman.core.errors import Fault, GatewayError
 from dragoman.dialects.common.batching import BatchFormat, Item
 from dragoman.gateway.pipeline import Gateway
-from dragoman.jobs.batch_store import BatchStore
+from dragoman.jobs.batch_store import BatchStore, TakenOver
 from dragoman.jobs.items import run_item
 from dragoman.jobs.provider_batches.depot import Depot
 from dragoman.jobs.runs import Run
@@ -25,6 +25,8 @@ from dragoman.jobs.scheduling import Schedule
 from dragoman.resources.files import refuse_if_zero_retention
 from dragoman.resources.shelf import Shelf
 from dragoman.store.database import StoreError
+
+T = TypeVar("T")
 
 _CHECK_SECONDS = 0.25
 _POLL_SECONDS = 0.05  # For pauses and limits, which end without a signal.
@@ -48,21 +50,37 @@ class Batches:
         self._conductors: set[asyncio.Task[Any]] = set()
         self._changed = asyncio.Event()
         self._depot = Depot(gateway, shelf, partial(_spawn, among=self._conductors))
+        self._paused = not shelf.books.cluster.works
+        self._take_stock = Carpool(self._run_what_is_mine)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator["Batches"]:
-        runs = {batch.id: self._run_for(batch) for batch in await self.store.unended()}
-        await self._depot.resume(runs)
-        for run in runs.values():
-            self._begin(run)
         try:
-            with background(self._keep_starting()), background(self._keep_sweeping()):
+            with (
+                self._books.cluster.on("jobs", self._take_stock),
+                background(self._keep_starting()),
+                background(self._keep_sweeping()),
+            ):
+                await self._take_stock()
+                if self._books.cluster.leads:
+                    await self._depot.erase_leftovers()
                 yield self
         finally:
             calls = {task for run in self._runs.values() for task in run.tasks}
             await _wind_down(self._conductors, 0)
             await _wind_down(calls, _GRACE_SECONDS)
             await _wind_down(self._conductors, 0)  # Those last calls may have begun a chunk.
+
+    async def set_paused(self, paused: bool) -> None:
+        """While paused, no batch is taken up and no item starts."""
+        if paused != self._paused:
+            self._paused = paused
+            await self._take_stock()
+            self._changed.set()
+
+    @property
+    def has_calls(self) -> bool:
+        return any(run.tasks for run in self._runs.values())
 
     async def create(self, tab: Tab, format: BatchFormat, inline: bytes, **fields: Any) -> Batch:
         """`inline` is JSONL, unless `fields` name an `input_file`."""
@@ -71,31 +89,55 @@ class Batches:
             self._gateway.router.card(fields["model"], tab)
         batch = await self.store.prepare(tab, inline, format=format.name, **fields)
         batch = replace(batch, expires_at=min(batch.expires_at, batch.created_at + format.hours * 3600))
-
-        async def add() -> None:
-            await self.store.add(batch)
-            self._begin(self._run_for(batch))
-
-        await asyncio.shield(add())  # A client that hangs up must not leave a batch that nothing runs.
+        await asyncio.shield(self._told(self.store.add(batch)))
         return batch
 
     async def update(self, batch: Batch, **changes: Any) -> Batch:
-        async def change() -> Batch:
-            changed = await self.store.change(batch, **changes)
-            if run := self._runs.get(batch.id):
-                run.batch = replace(run.batch, **changes)
-                self._schedule.reorder(batch.project)
-                self._check(run)
-            return changed
+        return await asyncio.shield(self._told(self.store.change(batch, **changes)))
 
-        return await asyncio.shield(change())
+    async def _told(self, change: Awaitable[T]) -> T:
+        """Shield it: a client that hangs up must not leave a change that no worker acts on."""
+        result = await change
+        await self._books.cluster.tell("jobs")
+        return result
 
     async def cancel(self, batch: Batch) -> None:
         """Waits a moment, so that the next look usually finds the batch cancelled."""
-        if run := self._runs.get(batch.id):
+        if not batch.ended_at:
             await self.update(batch, ending="cancelled")
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(run.ended.wait(), 2 * _GRACE_SECONDS)
+            deadline = time.monotonic() + 2 * _GRACE_SECONDS
+            while time.monotonic() < deadline and await self.store.is_unended(batch):
+                await asyncio.sleep(_POLL_SECONDS / 2)
+
+    async def _run_what_is_mine(self) -> None:
+        if self._paused:
+            return
+        known = dict(self._runs)  # One that ends during the query must not be begun again.
+        mine = {row.id: row for row in await self.store.mine()}
+        for id, run in known.items():
+            if (row := mine.get(id)) is None:
+                await self._give_up(run)
+            elif id in self._runs and (row.ending, row.priority) != (run.batch.ending, run.batch.priority):
+                run.batch = replace(run.batch, ending=row.ending, priority=row.priority)
+                self._schedule.reorder(run.batch.project)
+                self._check(run)
+        if new := list(mine.keys() - known.keys()):
+            await self._books.registry.load()  # Their keys may be new to this worker.
+            runs = {batch.id: self._run_for(batch) for batch in await self.store.with_ids(new)}
+            await self._depot.resume(runs)
+            for run in runs.values():
+                self._begin(run)
+
+    async def _give_up(self, run: Run) -> None:
+        """Others took this worker for gone, and one of them runs the batch now."""
+        run.over.set()
+        await _wind_down(run.helpers | run.tasks, 0)
+        self._forget(run)
+
+    def _forget(self, run: Run) -> None:
+        if self._runs.get(run.batch.id) is run:
+            self._schedule.remove(self._runs.pop(run.batch.id))
+            self._changed.set()
 
     def _run_for(self, batch: Batch) -> Run:
         return Run(batch, self._formats[batch.format], self._books.directory)
@@ -109,7 +151,7 @@ class Batches:
                 run.engine = first.name, _ENGINE_EMBEDDINGS if first.embedding else _ENGINE_GENERATIONS
         self._check(run)
         self._schedule.add(run)
-        _spawn(self._conduct(run), self._conductors)
+        run.attach(_spawn(self._conduct(run), self._conductors))
         self._changed.set()
 
     def _check(self, run: Run) -> None:
@@ -142,7 +184,7 @@ class Batches:
             except StoreError:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
                 continue
-            if chosen := self._schedule.next_item():
+            if not self._paused and (chosen := self._schedule.next_item()):
                 self._start(*chosen)
                 await asyncio.sleep(0)
                 continue
@@ -184,16 +226,16 @@ class Batches:
                 break
             except StoreError:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
-        self._schedule.remove(self._runs.pop(run.batch.id))
-        run.ended.set()
-        self._changed.set()
+            except TakenOver:
+                break
+        self._forget(run)
 
     async def _feed(self, run: Run) -> None:
         await run.wants_items.wait()
         start = 0
         while not run.all_read:
             try:
-                await self.store.change(run.batch, state="running")
+                await self.store.mark_running(run.batch)
                 async for items in self.store.items_to_run(run.batch, start):
                     start = items[-1].position + 1
                     run.todo.extend(item for item in items if item.position not in run.sent_earlier)
@@ -214,7 +256,8 @@ class Batches:
     async def _keep_sweeping(self) -> None:
         while True:
             with contextlib.suppress(StoreError):
-                await self.store.sweep()
+                if self._books.cluster.leads:
+                    await self.store.sweep()
             await asyncio.sleep(_SWEEP_SECONDS)
 
 
@@ -223,13 +266,9 @@ def _without_result(run: Run, reason: GatewayError, item: Item) -> bytes:
 
 
 def _spawn(work: Coroutine[Any, Any, None], among: set["asyncio.Task[None]"]) -> "asyncio.Task[None]":
-    def ended(task: "asyncio.Task[None]") -> None:
-        among.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            internal_error(error)
-
     among.add(task := asyncio.create_task(work))
-    task.add_done_callback(ended)
+    task.add_done_callback(among.discard)
+    task.add_done_callback(report_crash)
     return task
 
 

@@ -35,7 +35,7 @@ async def run_item(run: Run, item: Item, gateway: Gateway, ledger: Ledger, offer
     tab = open_item(run, item)
     outcome: bytes | GatewayError
     try:
-        request = _admit(run, item, tab, gateway)
+        request = await _admit(run, item, tab, gateway)
         if await offer(run, item, request, tab):
             return
         outcome = await write_answer(run, request, tab, gateway)
@@ -67,20 +67,21 @@ def record_result(run: Run, item: Item, tab: Tab, outcome: bytes | GatewayError,
         call.error = outcome
     if call.bodies is not None:
         call.keep_body("reply", result)
+    tab.release()
     with contextlib.suppress(StoreError):  # The line waits in memory, and no item starts until it is written.
         ledger.record(
             tab, outcome_for(run.batch.id, item.position, isinstance(outcome, GatewayError), result)
         )
 
 
-def _admit(run: Run, item: Item, tab: Tab, gateway: Gateway) -> Request | EmbedRequest:
+async def _admit(run: Run, item: Item, tab: Tab, gateway: Gateway) -> Request | EmbedRequest:
     if item.too_long:
         limit = gateway.config.server.max_body_mb
         raise GatewayError(Fault.TOO_LARGE, f"The request is larger than the limit of {limit} MiB")
     request = run.format.read(run.batch, item, tab.call)
     if request.attribution:
         tab.attribute(request.attribution)
-    tab.admit(request.user)  # Before anything awaits, so that the next item sees the key's slot as taken.
+    await tab.admit(request.user)  # Before anything else, so that the next item sees the key's slot as taken.
     return request
 
 

@@ -45,7 +45,7 @@ async def moderate(
     if not rater.moderates:
         call.losses.emulate("results[*].category_scores")
     enforce_strict(call)
-    tab.admit()
+    await tab.admit()
     rate, results = _relay if rater.moderates else _judge, []
     for at in range(0, len(request.inputs), _AT_ONCE):
         results += await together(

@@ -32,10 +32,10 @@ class Run:
         self.directory = directory
         self.todo: deque[Item] = deque()
         self.tasks: set[asyncio.Task[None]] = set()
+        self.helpers: set[asyncio.Task[None]] = set()  # Its tasks that are not items.
         self.all_read = False
         self.wants_items = asyncio.Event()
         self.over = asyncio.Event()  # No more items will start.
-        self.ended = asyncio.Event()
         self.ending: Ending = "succeeded"
         self.reason: GatewayError | None = None
         self.engine: tuple[str, int] | None = (
@@ -54,6 +54,10 @@ class Run:
     def key(self) -> Key:
         directory = self.directory
         return directory.admin if self.batch.key == directory.admin.id else directory.keys[self.batch.key]
+
+    def attach(self, helper: "asyncio.Task[None]") -> None:
+        self.helpers.add(helper)
+        helper.add_done_callback(self.helpers.discard)
 
     def open_tab(self) -> Tab:
         batch, call = self.batch, Call(self.format.dialect)

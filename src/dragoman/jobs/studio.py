@@ -108,7 +108,7 @@ class Studio:
         elif unit not in rates and (hard := [purse for purse in meter.tab.purses if purse.budget.hard]):
             problem = f"{hard[0].title} is hard, and {target.name} has no per_{unit}; set one in the config"
             raise GatewayError(Fault.FORBIDDEN, problem, code="price_unknown")
-        meter.reserve(demand, written.tier)
+        await meter.reserve(demand, written.tier)
         if call.bodies is not None:
             call.keep_body("provider_request", Outgoing("", written.document).encoded(), anew=True)
         return written, demand

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from dragoman.accounts.purses import Demand
 from dragoman.accounts.tab import Tab
@@ -50,9 +51,14 @@ _INTERRUPTED = "The gateway stopped before the provider had answered, so the vid
 async def open_studio(gateway: Gateway, shelf: Shelf) -> AsyncIterator[Studio]:
     """Unfinished operations have their holds back before it yields."""
     async with contextlib.aclosing(Studio(gateway, shelf)) as studio:
-        for operation in await shelf.operations.unfinished():
-            studio.run(_resumed(studio, operation).follow())
-        yield studio
+
+        async def adopt() -> None:
+            for operation in await shelf.operations.adopt(shelf.books.claims) if shelf.books.cluster.works else ():
+                studio.run(_resumed(studio, operation).follow())
+
+        with shelf.books.cluster.on("jobs", adopt):
+            await adopt()
+            yield studio
 
 
 def _resumed(studio: Studio, operation: Operation) -> "_Job":
@@ -153,7 +159,7 @@ class _Job:
         ]
         database = shelf.books.database
         jobs: list[str | Status] = []
-        await database.write(partial(operations.put, operation))
+        await database.write(self._putting(operation))
         try:
             await shelf.files.add(*drafts)
             for _ in range(calls):
@@ -169,7 +175,7 @@ class _Job:
                 raise
             jobs += [self._status(error)] * (calls - len(jobs))
         self.operation = replace(operation, order=replace(operation.order, jobs=tuple(jobs)))
-        await until_stored(lambda: database.write(partial(operations.put, self.operation)))
+        await until_stored(lambda: database.write(self._putting(self.operation)))
 
     async def follow(self) -> None:
         order, call = self.operation.order, self._tab.call
@@ -186,9 +192,13 @@ class _Job:
         # A client that hung up on the first call has not abandoned the operation.
         call.error = GatewayError(Fault.BAD_UPSTREAM, outcome.error.message) if outcome.error else None
         done = replace(self.operation, outcome=outcome, expires_at=self._expiry())
-        await until_stored(
-            lambda: self._shelf.books.ledger.record_with(self._tab, partial(operations.put, done))
-        )
+        try:
+            await until_stored(lambda: self._shelf.books.ledger.record_with(self._tab, self._putting(done)))
+        finally:
+            self._tab.release()
+
+    def _putting(self, operation: Operation) -> Callable[[Connection], None]:
+        return partial(operations.put, operation, self._shelf.books.cluster.id)
 
     async def _collect(self) -> tuple[Outcome, int]:
         """The outcome, and the seconds of video that the provider made."""

@@ -1,14 +1,13 @@
 """What providers hold on our behalf. A copy is made once, however many calls want it at the same time."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from weakref import WeakValueDictionary
 
 from msgspec import Struct
 from sqlalchemy import Connection, delete, select
 
+from dragoman.cluster.claims import Claims
 from dragoman.store.database import Database, insert_rows
 from dragoman.store.rows import records
 from dragoman.store.schema import copies
@@ -27,21 +26,26 @@ class Copy(Struct, frozen=True):
 
 
 class Copies:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, claims: Claims) -> None:
         self._database = database
-        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._claims = claims
 
     async def obtain(
         self, resource: str, holder: str, make: Callable[[], Awaitable[tuple[str | None, float]]]
     ) -> Copy:
-        async with self._locks.setdefault((resource, holder), asyncio.Lock()):
-            for copy in await self.of(resource):
-                if copy.holder == holder and copy.expires_at > time.time() + _MARGIN_SECONDS:
-                    return copy
+        if copy := await self._usable(resource, holder):
+            return copy
+        async with self._claims.exclusive(f"copy {resource} {holder}"):
+            if copy := await self._usable(resource, holder):
+                return copy
             copy = Copy(resource, holder, *await make())
             row = (resource, holder, copy.name, copy.expires_at)
             await self._database.write(partial(insert_rows, table=copies, rows=[row], ending=_REPLACE))
             return copy
+
+    async def _usable(self, resource: str, holder: str) -> Copy | None:
+        found, needed = await self.of(resource), time.time() + _MARGIN_SECONDS
+        return next((copy for copy in found if copy.holder == holder and copy.expires_at > needed), None)
 
     async def of(self, resource: str) -> list[Copy]:
         query = select(copies).where(copies.c.resource == resource)

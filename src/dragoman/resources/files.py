@@ -17,7 +17,7 @@ from dragoman.catalog.config import FilesConfig
 from dragoman.core.errors import Fault, GatewayError, Quota, invalid
 from dragoman.core.files import FILE_ID, File, Purpose
 from dragoman.store.blobs import Blobs
-from dragoman.store.database import Database, StoreError
+from dragoman.store.database import Database, StoreError, lock
 from dragoman.store.rows import new_row_id, newest_first, records
 from dragoman.store.schema import files
 
@@ -80,6 +80,7 @@ class Files:
         """Stores the records, all or none. Each one's declared size is set aside from the quota."""
 
         def change(connection: Connection) -> None:
+            lock(connection, f"files {drafts[0].project}")
             for file in drafts:
                 named = (files.c.project == file.project) & (files.c.name == file.name)
                 connection.execute(update(files).where(named, ~_alive()).values(name=None))
@@ -96,6 +97,7 @@ class Files:
         saved = replace(file, **changes)
 
         def change(connection: Connection) -> None:
+            lock(connection, f"files {file.project}")
             if not connection.execute(
                 update(files).where(files.c.id == file.id, _alive()).values(changes)
             ).rowcount:

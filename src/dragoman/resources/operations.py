@@ -4,11 +4,12 @@ import time
 from functools import partial
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
 
+from dragoman.cluster.claims import Claims
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.generated import Operation
-from dragoman.store.database import Database
+from dragoman.store.database import Database, until_stored
 from dragoman.store.rows import is_row_id, newest_first, records
 from dragoman.store.schema import operations
 
@@ -31,8 +32,10 @@ class Operations:
             return found[0]
         raise missing()
 
-    async def unfinished(self) -> list[Operation]:
-        return await self._matching(operations.c.expires_at.is_(None))
+    async def adopt(self, claims: Claims) -> list[Operation]:
+        """The unfinished ones that no worker follows."""
+        ids = await claims.adopt(operations, operations.c.expires_at.is_(None))
+        return await until_stored(partial(self._matching, operations.c.id.in_(ids))) if ids else []
 
     async def _matching(self, where: ColumnElement[bool]) -> list[Operation]:
         return await self._database.read(
@@ -50,9 +53,14 @@ class Operations:
         )
 
 
-def put(operation: Operation, connection: Connection) -> None:
-    forget(operation, connection)
-    connection.execute(insert(operations).values(msgspec.to_builtins(operation)))
+def put(operation: Operation, member: str, connection: Connection) -> None:
+    """Raises if another worker has taken it over, or it has ended, so that it is billed once."""
+    this, row = operations.c.id == operation.id, msgspec.to_builtins(operation) | {"member": member}
+    mine = update(operations).where(this, operations.c.member == member, operations.c.expires_at.is_(None))
+    if not connection.execute(mine.values(row)).rowcount:
+        if operation.outcome or connection.scalar(select(operations.c.id).where(this)):
+            raise GatewayError(Fault.CONFLICT, "Another worker has taken this operation over", final=True)
+        connection.execute(insert(operations).values(row))
 
 
 def forget(operation: Operation, connection: Connection) -> None:

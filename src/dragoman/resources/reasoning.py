@@ -13,10 +13,12 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, or_, select
 
+from dragoman.cluster.membership import Cluster
+from dragoman.cluster.tasks import Carpool, background
 from dragoman.core.messages import Message, Part, Text, Thinking, ToolCall, ToolResult, decoded
 from dragoman.core.profiles import Profile
 from dragoman.dialects.common.envelopes import Envelope, unseal
-from dragoman.store.database import Database, StoreError, insert_rows
+from dragoman.store.database import StoreError, insert_rows
 from dragoman.store.schema import reasoning
 
 KEPT_SECONDS = 86400
@@ -25,6 +27,8 @@ _CACHE_BYTES = 16 * 2**20
 _ENTRY_BYTES = 200
 _SAVE_SECONDS = 0.1
 _PRUNE_SECONDS = 60
+_PATIENCE_SECONDS = 2
+_MOST_UNSAVED = 10_000
 _CALLS_PER_QUERY = 1000
 _CONTEXT_CHARACTERS = 4096
 # Shorter ids, such as `call_0`, are used again in other conversations.
@@ -44,8 +48,12 @@ _decode_arguments = msgspec.json.Decoder(
 
 
 class Recall:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._database = cluster.database
+        self.is_shared = cluster.shared
+        self._announced: set[Owner] = set()
+        self._store = Carpool(self._store_unsaved)
         self._owners: set[Owner] = set()
         self._cache: OrderedDict[str, tuple[float, str]] = OrderedDict()  # An empty value records a miss.
         self._cache_bytes = 0
@@ -54,15 +62,25 @@ class Recall:
 
     @contextlib.asynccontextmanager
     async def running(self) -> "AsyncIterator[Recall]":
-        query = select(reasoning.c.project, reasoning.c.issuer).distinct()
-        self._owners = await self._database.read(lambda connection: set(connection.execute(query).tuples()))
-        pruning = asyncio.create_task(self._keep_pruning())
         try:
-            yield self
+            with self._cluster.on("reasoning", self._read_owners), background(self._keep_pruning()):
+                await self._read_owners()
+                yield self
         finally:
-            pruning.cancel()
             if self._saving:
-                await self._saving
+                self._saving.cancel()
+            with contextlib.suppress(StoreError):
+                await self._store()
+
+    async def _read_owners(self) -> None:
+        query = select(reasoning.c.project, reasoning.c.issuer).distinct()
+        self._owners |= await self._database.read(lambda connection: set(connection.execute(query).tuples()))
+
+    async def shared_with_all(self) -> None:
+        """Await it before a reply ends: the next turn may reach another worker."""
+        if self._saving and not self._cluster.cut_off_for:
+            with contextlib.suppress(StoreError, TimeoutError):  # It is stored later.
+                await asyncio.wait_for(self._store(), _PATIENCE_SECONDS)
 
     def keep(
         self, project: str, profile: Profile, context: bytes, steps: Iterable[Part], relayed: bool
@@ -103,8 +121,8 @@ class Recall:
             if type(call) is ToolCall
         }
         found = {place: self._cached(handles) for place, handles in wanted.items()}
-        if unknown := [place for place, sealed in found.items() if sealed is None]:
-            stored = await self._database.read(partial(_find, [wanted[place] for place in unknown]))
+        unknown = [place for place, sealed in found.items() if sealed is None]
+        if unknown and (stored := await self._look_up([wanted[place] for place in unknown])) is not None:
             for place in unknown:
                 miss = (time.time() + KEPT_SECONDS, "")
                 expires_at, found[place] = next(
@@ -122,6 +140,13 @@ class Recall:
                 parts.append(part)
             messages[at] = replace(messages[at], parts=parts)
         return messages
+
+    async def _look_up(self, wanted: list[Handles]) -> dict[str | None, tuple[float, str]] | None:
+        """None while the database is down. The calls then go as any others without their state."""
+        if not self._cluster.cut_off_for:
+            with contextlib.suppress(StoreError, TimeoutError):
+                return await asyncio.wait_for(self._database.read(partial(_find, wanted)), _PATIENCE_SECONDS)
+        return None
 
     def _cached(self, handles: Handles) -> str | None:
         for handle in handles:
@@ -141,15 +166,24 @@ class Recall:
     async def _save(self) -> None:
         while self._unsaved:
             await asyncio.sleep(_SAVE_SECONDS)
-            rows, self._unsaved = self._unsaved, []
-            # The ledger reports a database that cannot be written. Meanwhile, memory serves.
-            with contextlib.suppress(StoreError):
-                await self._database.write(partial(insert_rows, table=reasoning, rows=rows))
+            try:
+                await self._store()
+            except StoreError:  # The ledger reports it. Meanwhile, memory serves.
+                await asyncio.sleep(_PATIENCE_SECONDS)
         self._saving = None
+
+    async def _store_unsaved(self) -> None:
+        del self._unsaved[:-_MOST_UNSAVED]
+        if rows := self._unsaved[:]:
+            await self._database.write(partial(insert_rows, table=reasoning, rows=rows))
+            if self.is_shared and (new := {row[3:5] for row in rows} - self._announced):
+                await self._cluster.call("reasoning")
+                self._announced |= new
+            del self._unsaved[: len(rows)]
 
     async def _keep_pruning(self) -> None:
         while True:
-            if self._owners:
+            if self._owners and self._cluster.leads:
                 with contextlib.suppress(StoreError):
                     await self._database.write(_prune)
             await asyncio.sleep(_PRUNE_SECONDS)

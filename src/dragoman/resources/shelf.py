@@ -1,14 +1,14 @@
-"""Opening all the resources in a data folder, with their background work."""
+"""Opening all the resources with their background work."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 from msgspec import Struct
 
-from dragoman.accounts.books import Books, background
+from dragoman.accounts.books import Books
 from dragoman.catalog.config import Config
+from dragoman.cluster.tasks import background
 from dragoman.resources.caches import Caches, sweep_caches
 from dragoman.resources.conversations import Conversations, open_conversations
 from dragoman.resources.copies import Copies, sweep_copies
@@ -18,6 +18,7 @@ from dragoman.resources.reasoning import Recall
 from dragoman.resources.uploads import Uploads
 from dragoman.store.blobs import Blobs
 from dragoman.store.database import StoreError
+from dragoman.store.site import Site
 
 _SWEEP_SECONDS = 60
 
@@ -34,36 +35,39 @@ class Shelf(Struct, frozen=True):
 
 
 @contextlib.asynccontextmanager
-async def open_shelf(folder: Path, books: Books, config: Config) -> AsyncIterator[Shelf]:
+async def open_shelf(site: Site, books: Books, config: Config) -> AsyncIterator[Shelf]:
     database = books.database
-    files = Files(database, Blobs(folder / "blobs"), config.files)
+    files = Files(database, Blobs(site), config.files)
+    if site.storage_url:
+        await files.blobs.check()
     async with (
-        Recall(database).running() as recall,
-        open_conversations(folder / "conversations", database, config.conversations) as conversations,
+        Recall(books.cluster).running() as recall,
+        open_conversations(site, books.cluster, config.conversations) as conversations,
     ):
         with (
-            contextlib.closing(Uploads(files)) as uploads,
-            background(_keep_sweeping(files, uploads, conversations)),
+            contextlib.closing(Uploads(files, books.claims)) as uploads,
+            background(_keep_sweeping(books, files, uploads, conversations)),
         ):
             yield Shelf(
                 books,
                 files,
                 uploads,
                 Caches(files, uploads),
-                Copies(database),
+                Copies(database, books.claims),
                 Operations(database),
                 recall,
                 conversations,
             )
 
 
-async def _keep_sweeping(files: Files, uploads: Uploads, conversations: Conversations) -> None:
+async def _keep_sweeping(books: Books, files: Files, uploads: Uploads, conversations: Conversations) -> None:
     while True:
         with contextlib.suppress(StoreError):  # The ledger reports a database that cannot be written.
-            await uploads.resume_processing()
-            await files.sweep()
-            await files.database.write(sweep_caches)
-            await files.database.write(sweep_copies)
-            await files.database.write(sweep_operations)
-            await conversations.sweep()
+            if books.cluster.leads:
+                await uploads.resume_processing()
+                await files.sweep()
+                for sweep in (sweep_caches, sweep_copies, sweep_operations):
+                    await files.database.write(sweep)
+            if books.cluster.works:
+                await conversations.sweep()
         await asyncio.sleep(_SWEEP_SECONDS)

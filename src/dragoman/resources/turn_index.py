@@ -1,21 +1,20 @@
-"""The database's part of stored conversations: whose each turn is, and where on the tape."""
+"""The database's part of stored conversations: whose each turn is, and what it follows."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from msgspec import Struct
 from msgspec.structs import astuple
 from sqlalchemy import ColumnElement, Connection, delete, select
 
-from dragoman.core.turns import Status
+from dragoman.core.turns import Status, Turn
 from dragoman.store.database import insert_rows
-from dragoman.store.schema import journals, turn_names, turns
-from dragoman.store.tape import Span, Tape
+from dragoman.store.schema import turn_contents, turn_names, turns
+from dragoman.store.tape import Span
 
-_MARK = "turns"  # Its row among the journals.
 _NAMES_PER_QUERY = 500
 _REPLACING = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(
-    f"{name} = excluded.{name}" for name in ("status", "reply_at", "reply_size", "events_size")
+    f"{name} = excluded.{name}" for name in ("status", "input_at", "reply_at", "reply_size", "events_size")
 )
 
 
@@ -36,21 +35,26 @@ class Entry(Struct, array_like=True, gc=False):
     events_size: int
     names: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, turn: Turn, at: int, names: tuple[str, ...]) -> "Entry":
+        """For a turn whose input, reply and events lie in a row from an address on."""
+        size, about = len(turn.input), (turn.id, turn.project, turn.dialect, turn.parent, turn.expires_at)
+        places = at, size, at + size, len(turn.reply), len(turn.events)
+        return cls(*about, turn.background, turn.status, *places, names)
+
+    def turn(self, input: bytes, reply: bytes, events: bytes) -> Turn:
+        about = self.id, self.project, self.dialect, self.parent, self.expires_at
+        return Turn(*about, input, self.background, self.status, reply, events)
+
     def spans(self) -> tuple[Span, Span, Span]:
         events = (self.reply_at + self.reply_size, self.events_size)
         return (self.input_at, self.input_size), (self.reply_at, self.reply_size), events
 
 
-def indexed_until(connection: Connection) -> int:
-    return connection.scalar(select(journals.c.folded).where(journals.c.name == _MARK)) or 0
-
-
-def add(entries: Collection[Entry], end: int, connection: Connection) -> None:
+def add(entries: Collection[Entry], connection: Connection) -> None:
     insert_rows(connection, turns, [astuple(entry)[:-1] for entry in entries], _REPLACING)
     names = [(entry.id, name) for entry in entries for name in entry.names]
     insert_rows(connection, turn_names, names, "ON CONFLICT DO NOTHING")
-    ending = "ON CONFLICT (name) DO UPDATE SET folded = excluded.folded"
-    insert_rows(connection, journals, [(_MARK, end)], ending)
 
 
 def find(id: str, connection: Connection) -> Entry | None:
@@ -84,28 +88,16 @@ def named(project: str, names: list[str], connection: Connection) -> dict[str, s
     return found
 
 
-def remove(tape: Tape, entries: Iterable[Entry], connection: Connection) -> None:
-    entries = list(entries)
-    tape.erase(span for entry in entries for span in entry.spans())
-    _forget(turns.c.id.in_([entry.id for entry in entries]), connection)
+def forget(ids: Collection[str], connection: Connection) -> None:
+    for column in (turn_names.c.turn, turn_contents.c.id, turns.c.id):
+        connection.execute(delete(column.table).where(column.in_(ids)))
 
 
-def _forget(where: ColumnElement[bool], connection: Connection) -> None:
-    connection.execute(delete(turn_names).where(turn_names.c.turn.in_(select(turns.c.id).where(where))))
-    connection.execute(delete(turns).where(where))
+def some(where: ColumnElement[bool], connection: Connection, in_order: bool = False) -> list[Entry]:
+    """As many as one transaction should work on."""
+    query = select(turns).where(where).order_by(turns.c.id if in_order else None).limit(_NAMES_PER_QUERY)
+    return [Entry(*row) for row in connection.execute(query)]
 
 
-def remove_some_expired(tape: Tape, connection: Connection) -> bool:
-    """Returns whether there may be more."""
-    query = select(turns).where(turns.c.expires_at <= time.time()).limit(_NAMES_PER_QUERY)
-    if expired := [Entry(*row) for row in connection.execute(query)]:
-        remove(tape, expired, connection)
-    return len(expired) == _NAMES_PER_QUERY
-
-
-def forget_before(address: int, connection: Connection) -> None:
-    _forget(turns.c.input_at < address, connection)
-
-
-def any_before(address: int, connection: Connection) -> bool:
-    return connection.scalar(select(turns.c.id).where(turns.c.input_at < address).limit(1)) is not None
+def is_expired() -> ColumnElement[bool]:
+    return turns.c.expires_at <= time.time()

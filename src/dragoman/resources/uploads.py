@@ -6,11 +6,11 @@ import hashlib
 import secrets
 from collections import OrderedDict
 from collections.abc import AsyncIterable, AsyncIterator
-from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
 from dragoman.accounts.records import digest
+from dragoman.cluster.claims import Claims
 from dragoman.core.errors import Fault, GatewayError, invalid
 from dragoman.core.files import File
 from dragoman.dialects.common.media import sniff, type_of_name
@@ -29,11 +29,11 @@ async def once(data: bytes) -> AsyncIterator[bytes]:
 
 
 class Uploads:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, claims: Claims) -> None:
         self._files = files
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        # The hash so far, by file and size. After a restart, the stored bytes are read again instead.
-        self._hashes: OrderedDict[tuple[str, int], hashlib._Hash] = OrderedDict()
+        self._claims = claims
+        # Each file's hash up to some size. What came through another worker is read again at the end.
+        self._hashes: OrderedDict[str, tuple[int, hashlib._Hash]] = OrderedDict()
         self._probes: set[asyncio.Task[None]] = set()
 
     async def begin(self, draft: File) -> str:
@@ -50,7 +50,7 @@ class Uploads:
 
     async def resume(self, token: str, offset: int | None, pieces: AsyncIterable[bytes], last: bool) -> File:
         """Bytes that are sent again, as after a lost reply, are skipped."""
-        async with self._locks.setdefault(token, asyncio.Lock()):
+        async with self._claims.exclusive(f"upload {digest(token)}"):
             file = await self.session(token)
             if file.state != "uploading":
                 return file
@@ -72,7 +72,9 @@ class Uploads:
             raise
 
     async def append(self, file: File, pieces: AsyncIterable[bytes], skip: int = 0) -> File:
-        sizes, size, hashed = list(file.segments), file.size, await self._hash(file)
+        sizes, size = list(file.segments), file.size
+        hashed_size, hashed = self._take_hash(file)
+        in_step = hashed_size == size
         async for segment in _segments(pieces, skip):
             size += len(segment)
             if file.source == "uploaded":
@@ -84,22 +86,26 @@ class Uploads:
             if len(sizes) >= _MAX_SEGMENTS:
                 raise invalid("file", f"an upload may have at most {_MAX_SEGMENTS} pieces; send larger ones")
             storing = self._files.blobs.put(file.blob, len(sizes), segment)
-            await asyncio.gather(storing, asyncio.to_thread(hashed.update, segment))
+            await (asyncio.gather(storing, asyncio.to_thread(hashed.update, segment)) if in_step else storing)
             sizes.append(len(segment))
             if len(sizes) % _SEGMENTS_PER_SAVE == 0:
                 file = await self._files.save(file, size=size, segments=tuple(sizes))
-        self._hashes[file.id, size] = hashed
+        if size != file.size:
+            file = await self._files.save(file, size=size, segments=tuple(sizes))
+        self._hashes[file.id] = size if in_step else hashed_size, hashed
         if len(self._hashes) > _HASHES_KEPT:
             self._hashes.popitem(last=False)
-        return file if size == file.size else await self._files.save(file, size=size, segments=tuple(sizes))
+        return file
 
-    async def _hash(self, file: File) -> "hashlib._Hash":
-        if hashed := self._hashes.pop((file.id, file.size), None):
-            return hashed
-        hashed = hashlib.sha256()
-        async for piece in self._files.read(file):
+    def _take_hash(self, file: File) -> "tuple[int, hashlib._Hash]":
+        known = self._hashes.pop(file.id, None)
+        return known if known and known[0] <= file.size else (0, hashlib.sha256())
+
+    async def _sha256(self, file: File) -> str:
+        hashed_size, hashed = self._take_hash(file)
+        async for piece in self._files.read(file, hashed_size):
             await asyncio.to_thread(hashed.update, piece)
-        return hashed
+        return hashed.hexdigest()
 
     async def finish(self, file: File) -> File:
         if file.declared_size not in (None, file.size):
@@ -110,7 +116,7 @@ class Uploads:
         if media_type in ("", "application/octet-stream"):
             opening = await anext(self._files.read(file), b"")
             media_type = sniff(opening) or type_of_name(file.display_name) or "application/octet-stream"
-        sha256 = (await self._hash(file)).hexdigest()
+        sha256 = await self._sha256(file)
         waits = media_type.startswith("video/") and file.source == "uploaded"
         file = await self._files.save(
             file, state="processing" if waits else "active", sha256=sha256, media_type=media_type

@@ -1,6 +1,5 @@
 """The routes of Google's Interactions API."""
 
-import asyncio
 from functools import partial
 from typing import NoReturn
 
@@ -82,13 +81,10 @@ async def _get(exchange: Exchange) -> web.StreamResponse:
             stored.interaction_of(turn, query.get("include_input", "").lower() == "true")
         )
     after = frames.read_place(query.get("last_event_id") or exchange.http.headers.get("Last-Event-ID"))
-    if job := exchange.services.background.jobs.get(turn.id):
-        select = partial(frames.past, after)
-        if job.streamed and (live := await stream_again(exchange, NAME, turn.id, select)) is not None:
-            return live
-        await asyncio.wait([job.task])
     if turn.status == "running":
-        turn = await _find(exchange)
+        if (live := await stream_again(exchange, NAME, turn.id, partial(frames.past, after))) is not None:
+            return live
+        turn = await exchange.services.background.ended(turn)
     return exchange.respond(frames.replay(stored.interaction_of(turn), after), "text/event-stream")
 
 

@@ -68,7 +68,7 @@ class Keeping:
 async def in_background(
     exchange: Exchange, turn: Turn, request: Request, writer: BackgroundWriter
 ) -> web.StreamResponse:
-    job = exchange.services.background.start(turn, request, exchange.tab, writer)
+    job = await exchange.services.background.start(turn, request, exchange.tab, writer)
     exchange.hand_over()
     return await _send(exchange, job.follow()) if job.streamed else exchange.respond(turn.reply)
 
@@ -80,10 +80,9 @@ async def stream_again(
 
     None if the turn has no stored stream.
     """
-    job = exchange.services.background.jobs.get(id)
     turn = await exchange.services.shelf.conversations.get(exchange.tab.project, dialect, id)
-    if job and job.streamed:
-        return await _send(exchange, (select(data) async for data in job.follow()))
+    if turn.status == "running" and (live := await exchange.services.background.follow(turn)):
+        return await _send(exchange, (select(data) async for data in live))
     return exchange.respond(select(turn.events), "text/event-stream") if turn.events else None
 
 
@@ -92,7 +91,12 @@ async def _send(exchange: Exchange, pieces: AsyncIterator[bytes]) -> web.StreamR
     response = web.StreamResponse(headers=headers)
     with contextlib.suppress(ConnectionError):
         await response.prepare(exchange.http)
-        async for data in pieces:
-            await response.write(data)
-        await response.write_eof()
+        try:
+            async for data in pieces:
+                await response.write(data)
+        except GatewayError:  # The status has gone out, so only a broken stream can say that it failed.
+            if transport := exchange.http.transport:
+                transport.abort()
+        else:
+            await response.write_eof()
     return response

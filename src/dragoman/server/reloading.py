@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from dragoman.catalog.catalog import Catalog
 from dragoman.catalog.config import Config, ConfigError, load_config
+from dragoman.cluster.membership import Cluster
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.gateway.pipeline import Gateway
 
@@ -23,7 +24,8 @@ class Reloaded(Struct):
 
 
 class Reloader:
-    def __init__(self, gateway: Gateway, path: Path | None) -> None:
+    def __init__(self, gateway: Gateway, path: Path | None, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._gateway = gateway
         self._path = path
         self._at_start = gateway.config
@@ -50,6 +52,16 @@ class Reloader:
             _log.warning("%s", ". ".join([f"Reloaded {self._path or 'the config'}", *self.reload().warnings]))
         except GatewayError as error:
             _log.error("%s", error.message)
+
+    async def reload_everywhere(self) -> Reloaded:
+        reloaded = self.reload()
+        if self._cluster.shared:
+            await self._cluster.call("config")
+        return reloaded
+
+    async def follow_others(self) -> None:
+        if self._path and self._version() != self._read:
+            self.reload_and_report()
 
     async def watch(self) -> None:
         """A file is read once it has stood still between two looks, as it may be half written."""

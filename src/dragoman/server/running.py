@@ -7,13 +7,15 @@ import gc
 import logging
 import platform
 import signal
+import socket
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from aiohttp import web
 
 from dragoman.server.app import App
+from dragoman.server.sockets import BACKLOG
 
 T = TypeVar("T")
 
@@ -48,16 +50,17 @@ def tune_process() -> None:
 
 
 @contextlib.asynccontextmanager
-async def listening(app: App, host: str, port: int) -> AsyncIterator[int]:
-    """Yields the port. A client that hangs up cancels its handler, and with it the provider's call."""
+async def listening(app: App, sockets: Sequence[socket.socket]) -> AsyncIterator[None]:
+    """A client that hangs up cancels its handler, and with it the provider's call."""
     # aiohttp logs a malformed request with its first line, which can hold a key.
     silent = logging.Logger("dragoman.http", logging.CRITICAL)
     server = web.Server(app, handler_cancellation=True, access_log=None, logger=silent, max_field_size=2**15)
     runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port, backlog=4096).start()
-        yield runner.addresses[0][1]
+        for each in sockets:
+            await web.SockSite(runner, each, backlog=BACKLOG).start()
+        yield
     finally:
         await runner.cleanup()
 

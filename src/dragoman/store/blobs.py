@@ -5,14 +5,16 @@ A blob is a row of segments, so that an upload can grow on stores that cannot ap
 
 import contextlib
 import io
+import secrets
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dragoman.store.buckets import open_bucket
 from dragoman.store.database import StoreError
+from dragoman.store.site import Site
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
@@ -27,41 +29,51 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:  # Their messages show paths.
+        cause = str(error).partition("\n")[0]
         full = "No space left" in str(error) or "File too large" in str(error)
-        raise StoreError(f"The gateway's file store {'is full' if full else 'cannot be used'}") from None
+        problem = f"The gateway's file store {'is full' if full else 'cannot be used'}"
+        raise StoreError(problem, cause.partition("<")[0][:400]) from None  # A reply's XML quotes the key id.
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, site: Site) -> None:
+        self._site = site
 
     @cached_property
-    def _store(self) -> "ObjectStore":
+    def store(self) -> "ObjectStore":
         from obstore.store import LocalStore
 
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        return LocalStore(self._folder, automatic_cleanup=True)
+        if self._site.storage_url:
+            return open_bucket(self._site.storage_url)
+        (folder := self._site.folder / "blobs").mkdir(mode=0o700, exist_ok=True)
+        return LocalStore(folder, automatic_cleanup=True)
+
+    async def check(self) -> None:
+        """So that a wrong URL stops the start, and not a client's upload."""
+        blob = f"check-{secrets.token_hex(8)}"
+        await self.put(blob, 0, b"check")
+        await self.delete(blob)
 
     async def put(self, blob: str, index: int, data: bytes) -> None:
         with _reported():
-            await self._store.put_async(f"{blob}/{index}", data, use_multipart=False)
+            await self.store.put_async(f"{blob}/{index}", data, use_multipart=False)
 
     async def read(self, blob: str, sizes: Sequence[int], start: int = 0) -> AsyncIterator[bytes]:
         for index, size in enumerate(sizes):
             if start < size:
                 with _reported():
-                    data = await self._store.get_range_async(f"{blob}/{index}", start=max(start, 0), end=size)
+                    data = await self.store.get_range_async(f"{blob}/{index}", start=max(start, 0), end=size)
                 yield bytes(data)
             start -= size
 
     def open(self, blob: str, sizes: Sequence[int]) -> io.BufferedReader:
         """For libraries that seek. It blocks, so use it in a thread."""
-        return io.BufferedReader(_SegmentFile(self._store, blob, sizes))
+        return io.BufferedReader(_SegmentFile(self.store, blob, sizes))
 
     async def delete(self, blob: str) -> None:
         with _reported():
-            async for found in self._store.list_async(blob):
-                await self._store.delete_async([each["path"] for each in found])
+            async for found in self.store.list_async(blob):
+                await self.store.delete_async([each["path"] for each in found])
 
 
 class _SegmentFile(io.RawIOBase):

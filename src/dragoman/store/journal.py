@@ -5,6 +5,7 @@ The transaction that takes in some lines also stores how far their file has been
 
 import contextlib
 import os
+import secrets
 import time
 from collections.abc import Callable
 from functools import partial
@@ -27,25 +28,28 @@ class Journal:
     """One process owns the folder. It appends from the event loop, and folds in the database's thread."""
 
     def __init__(self, folder: Path, database: Database, fold: Fold) -> None:
-        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder
         self._database = database
         self._fold = fold
-        self._number = max((int(path.stem) for path in self._files()), default=0)
+        self._number = max((int(path.name[:20]) for path in self._files()), default=0)
+        self._name = ""
+        self._folded: Mark | None = None
         self._descriptor = -1
         self._size = 0
         self._unwritten = bytearray()
         self._open_next()
 
     def _files(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]" * 20 + ".jsonl"))
+        return sorted(self._folder.glob("[0-9]" * 20 + "*.jsonl"))
 
     def _open_next(self) -> None:
-        # A name is never used twice, as the database may still hold a position for it.
+        # A name is never used twice, by any worker, as the database may still hold a position for it.
         number = max(self._number + 1, time.time_ns())
-        descriptor = os.open(self._folder / f"{number:020}.jsonl", _FLAGS, 0o600)
+        name = f"{number:020}-{secrets.token_hex(4)}.jsonl"
+        descriptor = os.open(self._folder / name, _FLAGS, 0o600)
         self.close()
-        self._number, self._descriptor, self._size = number, descriptor, 0
+        self._number, self._name, self._descriptor, self._size = number, name, descriptor, 0
 
     def append(self, line: bytes) -> None:
         """If this fails, the line is kept in memory and goes ahead of the next one."""
@@ -62,15 +66,21 @@ class Journal:
         except OSError as error:
             raise StoreError(f"The gateway cannot write its ledger: {error.strerror}") from None
 
-    def mark(self) -> Mark:
-        """The end of what has been written so far."""
-        if self._size > _FILE_BYTES and not self._unwritten:
+    def mark(self, discard: bool = False) -> Mark:
+        """The end of what has been written so far. With `discard`, folding it also takes it off the disk."""
+        if self._size > (0 if discard else _FILE_BYTES) and not self._unwritten:
             with contextlib.suppress(OSError):  # The file grows for now.
                 self._open_next()
-        return f"{self._number:020}.jsonl", self._size
+        return self._name, self._size
+
+    async def flush(self, discard: bool = False) -> None:
+        if (mark := self.mark(discard)) != self._folded:
+            await self._database.in_turn(partial(self.fold_until, mark))
 
     def fold_until(self, mark: Mark) -> None:
         """Takes in every line before the mark, and none after it."""
+        if mark == self._folded:
+            return
         current, size = mark
         try:
             for path in self._files():
@@ -81,9 +91,10 @@ class Journal:
                     pass
                 if path.name != current:
                     path.unlink()
-                    self._database.transact(partial(_forget_until, path.name))
+                    self._database.transact(partial(_forget, path.name))
         except OSError as error:
             raise StoreError(f"The gateway cannot read its ledger: {error.strerror}") from None
+        self._folded = mark
 
     def _fold_some(self, path: Path, end: int, connection: Connection) -> bool:
         """Returns whether more is left."""
@@ -95,9 +106,9 @@ class Journal:
         # Half a line is one that was being written at a crash or on a full disk: no reply rests on it.
         whole = data.rfind(b"\n") + 1
         if whole:
-            self._fold(connection, data[:whole])
             ending = "ON CONFLICT (name) DO UPDATE SET folded = excluded.folded"
             insert_rows(connection, journals, [(path.name, start + whole)], ending)
+            self._fold(connection, data[:whole])  # Last, as it locks rows that every worker wants.
         return bool(whole) and start + whole < end
 
     def close(self) -> None:
@@ -106,5 +117,12 @@ class Journal:
             self._descriptor = -1
 
 
-def _forget_until(name: str, connection: Connection) -> None:
-    connection.execute(delete(journals).where(journals.c.name <= name))
+async def fold_abandoned(folder: Path, database: Database, fold: Fold) -> None:
+    """For a journal that no worker writes any more."""
+    if folder.is_dir():
+        with contextlib.closing(Journal(folder, database, fold)) as journal:
+            await journal.flush()
+
+
+def _forget(name: str, connection: Connection) -> None:
+    connection.execute(delete(journals).where(journals.c.name == name))

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     PrimaryKeyConstraint,
     Table,
@@ -22,7 +23,7 @@ from sqlalchemy import (
     true,
 )
 
-REVISION = "0010"
+REVISION = "0011"
 
 metadata = MetaData()
 
@@ -261,6 +262,7 @@ operations = _record(
     _required("order", JSON),
     Column("outcome", JSON),
     Column("expires_at", Double, index=True),
+    Column("member", Text),  # The worker that follows it.
     Index("operations_by_model", "project", "model", "id"),
 )
 
@@ -289,6 +291,7 @@ batches = _record(
     _required("expires_at", Double),
     Column("ended_at", Double),
     Column("kept_until", Double, index=True),
+    Column("member", Text),  # The worker that runs it.
     Index("batches_by_project", "project", "id"),
 )
 
@@ -310,7 +313,7 @@ batch_results = Table(
     PrimaryKeyConstraint("batch", "position"),
 )
 
-# A turn's content is on the tape, at these addresses.
+# A turn's content is in `turn_contents`, or else on the tape, at these addresses.
 turns = Table(
     "turns",
     metadata,
@@ -333,3 +336,54 @@ turn_names = Table(
     PrimaryKeyConstraint("turn", "name"),
     sqlite_with_rowid=False,
 )
+
+# A turn's content, where workers share the database. `member` is the worker that ran it.
+turn_contents = Table(
+    "turn_contents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("member"),
+    Column("wish", Text),  # What another worker asks of it while it runs.
+    *(_required(name, LargeBinary) for name in ("input", "reply", "events")),
+)
+
+settings = Table("settings", metadata, Column("name", Text, primary_key=True), _required("value"))
+
+# The tables below coordinate running workers, and hold nothing that a backup needs.
+
+members = Table(
+    "members",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("beat", BigInteger),
+    _required("answered", JSON),  # The latest round of each topic that it has seen to.
+    Column("port", Integer),  # Of its bell, on SQLite.
+    Column("gone_at", Double),
+    _required("settled", Boolean),  # It is gone, and its journal has been folded.
+)
+
+topics = Table("topics", metadata, Column("name", Text, primary_key=True), _required("round", BigInteger))
+
+# The round of the topic `records` in which each record last changed.
+record_changes = Table(
+    "record_changes",
+    metadata,
+    *map(_required, ("kind", "id")),
+    Column("round", BigInteger, nullable=False, index=True),
+    PrimaryKeyConstraint("kind", "id"),
+)
+
+locks = Table("locks", metadata, Column("name", Text, primary_key=True), _required("member"))
+
+# A worker's part of a budget or a key's limit.
+leases = Table(
+    "leases",
+    metadata,
+    *map(_required, ("share", "member")),
+    *(_required(name, BigInteger) for name in ("amount", "used")),
+    _required("short", Boolean),  # It wanted more than was free.
+    Column("frees_at", Double),
+    PrimaryKeyConstraint("share", "member"),
+)
+
+COORDINATION = (members, topics, record_changes, locks, leases)

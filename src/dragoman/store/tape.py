@@ -102,6 +102,12 @@ class Tape:
         except OSError as error:
             raise StoreError(f"The gateway cannot erase the conversation: {error.strerror}") from None
 
+    def sync(self) -> None:
+        """Before the only other copy of some records is deleted."""
+        for start in self.starts:
+            with self._path(start).open("r+b") as file:
+                os.fsync(file.fileno())
+
     def drop_first_file(self) -> None:
         if len(self.starts) == 1:
             self.close()

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from dragoman.accounts.books import Books, background
+from dragoman.accounts.books import Books
 from dragoman.accounts.entries import Entry
 from dragoman.accounts.tab import Tab
+from dragoman.cluster.tasks import background
 from dragoman.core.errors import internal_error
 from dragoman.gateway.pipeline import Gateway
 from dragoman.telemetry.logs import log_call

@@ -112,9 +112,9 @@ class Rater:
                 raise unsupported("model", "the moderation API")
             if isinstance(piece, str):
                 size = len(piece.encode())
-                meter.reserve(Demand(size // BYTES_PER_TOKEN + 1, size + 1))
+                await meter.reserve(Demand(size // BYTES_PER_TOKEN + 1, size + 1))
             else:
-                meter.reserve(Demand(media_tokens(piece), target.profile.max_image_tokens))
+                await meter.reserve(Demand(media_tokens(piece), target.profile.max_image_tokens))
             meter.waiting = 1
             body = await (
                 await remote.send(target, moderations.write_moderation(piece, target.model))

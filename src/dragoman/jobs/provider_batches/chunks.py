@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from dragoman.dialects.common.batching import Item
 from dragoman.gateway.deferring import Receipt
@@ -51,8 +51,8 @@ class ChunkStore:
     async def forget(self, chunk: Chunk) -> None:
         await self._write(delete(batch_chunks).where(batch_chunks.c.id == chunk.id))
 
-    async def all(self) -> list[Chunk]:
-        query = select(*(batch_chunks.c[name] for name in Chunk.__struct_fields__))
+    async def matching(self, where: ColumnElement[bool]) -> list[Chunk]:
+        query = select(*(batch_chunks.c[name] for name in Chunk.__struct_fields__)).where(where)
         return await self._database.read(lambda open: records(open, Chunk, query))
 
     async def open_tickets(self, chunk: Chunk) -> list[Ticket]:

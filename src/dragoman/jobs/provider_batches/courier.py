@@ -178,6 +178,7 @@ class Courier:
         except GatewayError as error:
             outcome = tab.call.error = error
             if not tab.call.usage and (another_model_might_serve(error) or error.fault in _MENDABLE):
+                tab.release()
                 with contextlib.suppress(StoreError):
                     self._depot.shelf.books.ledger.record(tab)
                 return False

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
+from sqlalchemy import select
+
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import Fault, GatewayError
@@ -23,6 +25,7 @@ from dragoman.jobs.provider_batches.openai_api import OpenAIBatches
 from dragoman.jobs.runs import Run
 from dragoman.resources.shelf import Shelf
 from dragoman.store.rows import new_row_id
+from dragoman.store.schema import batch_chunks, batches
 
 _APIS: dict[str, type[BatchApi]] = {
     anthropic.PROVIDER.name: AnthropicBatches,
@@ -69,20 +72,32 @@ class Depot:
 
     async def resume(self, runs: Mapping[str, Run]) -> None:
         """Every hold is back in place when it returns."""
-        for chunk in await self.store.all():
-            run = runs.get(chunk.batch)
-            if run and (tickets := await self.store.open_tickets(chunk)):
-                courier = Courier(self, run, chunk)
+        chunks = await self.store.matching(batch_chunks.c.batch.in_(runs))
+        # All is read first, so that a failure leaves nothing half begun.
+        for chunk, tickets in [(chunk, await self.store.open_tickets(chunk)) for chunk in chunks]:
+            if tickets:
+                courier = Courier(self, run := runs[chunk.batch], chunk)
                 for ticket in tickets:
                     courier.holds.change(ticket.receipt.customer, ticket.receipt.held)
                     run.sent_earlier.add(ticket.item.position)
-                self._watch(chunk, courier.follow())
+                self._watch(run, courier, courier.follow())
             else:
-                self._watch(chunk, erase(self, chunk))
+                self.spawn(erase(self, chunk))
 
-    def _watch(self, chunk: Chunk, work: Coroutine[Any, Any, None]) -> None:
-        self._chunks[chunk.id] = chunk
-        self.spawn(work).add_done_callback(lambda _: self._chunks.pop(chunk.id))
+    async def erase_leftovers(self) -> None:
+        """Chunks of batches that have ended, which a worker stopped before it could delete."""
+        unended = select(batches.c.id).where(batches.c.ended_at.is_(None))
+        for chunk in await self.store.matching(batch_chunks.c.batch.not_in(unended)):
+            self.spawn(erase(self, chunk))
+
+    def _watch(self, run: Run, courier: Courier, work: Coroutine[Any, Any, None]) -> None:
+        def ended(_: object) -> None:
+            del self._chunks[courier.chunk.id]
+            courier.holds.release()  # If it was cancelled, the worker that takes over holds anew.
+
+        self._chunks[courier.chunk.id] = courier.chunk
+        run.attach(task := self.spawn(work))
+        task.add_done_callback(ended)
 
     def handles(self) -> set[str | None]:
         return {chunk.handle for chunk in self._chunks.values()}
@@ -121,7 +136,7 @@ class Depot:
             )
             api = _APIS[chunk.dialect](remote, chunk)
             parcel = self._parcels[kind] = _Parcel(Courier(self, run, chunk), api)
-            self._watch(chunk, self._send(run, kind, parcel, dict(outgoing.headers)))
+            self._watch(run, parcel.courier, self._send(run, kind, parcel, dict(outgoing.headers)))
         parcel.lines.append(parcel.api.line(parcel.courier.chunk.label(item.position), outgoing))
         parcel.tickets.append(Ticket(item, receipt))
         parcel.size, parcel.added_at = parcel.size + size, time.monotonic()

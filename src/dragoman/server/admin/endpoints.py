@@ -61,6 +61,8 @@ class Endpoint:
             check_text(given.values(), "query")
             offered["query"] = convert(given, types["query"], strict=False)
         arguments = {name: value for name, value in offered.items() if name in types}
+        if self.method == "GET" and "admin" in types:
+            await exchange.books.catch_up()
         work = partial(self.handler, **arguments)
         result = await (work() if self.method == "GET" else change(registry, work))
         response = web.Response(status=204) if result is None else exchange.respond_json(result)

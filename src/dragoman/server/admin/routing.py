@@ -119,7 +119,7 @@ async def health(exchange: Exchange) -> HealthReport:
 
 async def reload(exchange: Exchange) -> Reloaded:
     """Read the config file again. A bad file is refused, and the old config stays in use."""
-    return exchange.services.reloader.reload()
+    return await exchange.services.reloader.reload_everywhere()
 
 
 ENDPOINTS = (

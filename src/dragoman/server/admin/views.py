@@ -125,7 +125,7 @@ def budget_view(purse: Purse) -> BudgetView:
         has_webhook=bool(purse.budget.webhook_url),
         limit_usd=usd(purse.budget.amount),
         spent_usd=usd(purse.spent),
-        held_usd=usd(purse.held),
+        held_usd=usd(purse.held + purse.held_elsewhere + purse.stranded),
         remaining_usd=usd(max(left, 0)),
         resets_at=None if purse.end == END_OF_TIME else moment(purse.end),
     )

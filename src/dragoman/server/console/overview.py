@@ -123,6 +123,7 @@ async def _overview(visit: Visit) -> web.Response:
     if not visit.root.startswith("."):
         return visit.redirect(visit.varied())
     query, now = visit.parsed(Query), time.time()
+    await visit.books.catch_up()
     report = await visit.books.ledger.report(partial(_read, query, now, _RANKED))
 
     def label(subject: str) -> str:

@@ -143,6 +143,7 @@ async def _remove(kind: Kind, visit: Visit) -> web.Response:
 
 
 async def _keys(visit: Visit) -> web.Response:
+    await visit.books.catch_up()
     directory = visit.books.directory
     keys = sorted(directory.keys.values(), key=lambda key: (bool(key.revoked_at), -key.created_at))
     found = visit.paged(
@@ -152,6 +153,7 @@ async def _keys(visit: Visit) -> web.Response:
 
 
 async def _projects(visit: Visit) -> web.Response:
+    await visit.books.catch_up()
     directory = visit.books.directory
     projects = sorted(
         directory.projects.values(), key=lambda each: (bool(each.archived_at), -each.created_at)
@@ -162,6 +164,7 @@ async def _projects(visit: Visit) -> web.Response:
 
 
 async def _budgets(visit: Visit) -> web.Response:
+    await visit.books.catch_up()
     budgets = map(budget_view, visit.books.directory.purses.values())
     found = visit.paged(
         sorted(budgets, key=lambda view: view.created_at, reverse=True),

@@ -7,10 +7,11 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection
 
-from dragoman.store.database import StoreError
+from dragoman.store.database import StoreError, lock
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
+    lock(connection, "schema")  # Nodes may start together.
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     try:

@@ -1,0 +1,1 @@
+"""Workers that share a database. It does all of the coordinating."""
