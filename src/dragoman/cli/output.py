@@ -2,19 +2,16 @@
 
 import csv
 import json
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dragoman.cli.options import Common
 from dragoman.cli.terminal import CommandError, harmless, one_line
+from dragoman.core.cells import csv_cell
 
 Row = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Row], Any]]  # A table's headings, and how each cell is found.
-
-# A spreadsheet runs a cell that starts like this. Some also start a cell at a semicolon, tab or line break.
-_FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 
 def check_format(common: Common) -> None:
@@ -105,11 +102,4 @@ def _table_cell(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return f"{value:.9f}".rstrip("0").rstrip(".")
-    if isinstance(value, dict | list):
-        value = json.dumps(value) if value else ""
-    if not isinstance(value, str):
-        return value
-    text = harmless(value)
-    return _FORMULA.sub(r"\1'", text)
+    return csv_cell(harmless(value) if isinstance(value, str) else value)

@@ -4,19 +4,13 @@ import asyncio
 import sys
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from dragoman.accounts.records import new_secret
-from dragoman.catalog.config import Config, LogConfig
 from dragoman.cli import places
 from dragoman.cli.serve import serving
 from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import FAILED, CommandError, warn
 from dragoman.cli.visits import BATCH, VISIT, has_tickets
 from dragoman.core.errors import GatewayError
-from dragoman.dialects.common.batching import Item
-from dragoman.jobs.runs import Run
-from dragoman.jobs.scheduling import Schedule
 from dragoman.server import running
 
 _POLL_SECONDS = 0.1

@@ -122,7 +122,8 @@ class Cluster:
         written, due = dict(self._answered), time.monotonic() + _BEAT_SECONDS
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), max(due - time.monotonic(), 0))
+                async with asyncio.timeout(due - time.monotonic()):
+                    await self._woken.wait()
             self._woken.clear()
             try:
                 if (answered := dict(self._answered)) != written or time.monotonic() >= due - _PAUSE_SECONDS:

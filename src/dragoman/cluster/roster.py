@@ -36,7 +36,7 @@ def present(connection: Connection) -> list[Member]:
 
 
 def rounds(connection: Connection) -> dict[str, int]:
-    return dict(iter(connection.execute(_ROUNDS).tuples()))
+    return dict(iter(connection.execute(_ROUNDS)))
 
 
 def announce(connection: Connection, topic: Topic) -> int:

@@ -53,7 +53,9 @@ async def open_studio(gateway: Gateway, shelf: Shelf) -> AsyncIterator[Studio]:
     async with contextlib.aclosing(Studio(gateway, shelf)) as studio:
 
         async def adopt() -> None:
-            for operation in await shelf.operations.adopt(shelf.books.claims) if shelf.books.cluster.works else ():
+            for operation in (
+                await shelf.operations.adopt(shelf.books.claims) if shelf.books.cluster.works else ()
+            ):
                 studio.run(_resumed(studio, operation).follow())
 
         with shelf.books.cluster.on("jobs", adopt):

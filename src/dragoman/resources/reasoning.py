@@ -74,13 +74,16 @@ class Recall:
 
     async def _read_owners(self) -> None:
         query = select(reasoning.c.project, reasoning.c.issuer).distinct()
-        self._owners |= await self._database.read(lambda connection: set(connection.execute(query).tuples()))
+        self._owners |= await self._database.read(
+            lambda connection: set(map(tuple, connection.execute(query)))
+        )
 
     async def shared_with_all(self) -> None:
         """Await it before a reply ends: the next turn may reach another worker."""
         if self._saving and not self._cluster.cut_off_for:
             with contextlib.suppress(StoreError, TimeoutError):  # It is stored later.
-                await asyncio.wait_for(self._store(), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._store()
 
     def keep(
         self, project: str, profile: Profile, context: bytes, steps: Iterable[Part], relayed: bool
@@ -145,7 +148,8 @@ class Recall:
         """None while the database is down. The calls then go as any others without their state."""
         if not self._cluster.cut_off_for:
             with contextlib.suppress(StoreError, TimeoutError):
-                return await asyncio.wait_for(self._database.read(partial(_find, wanted)), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    return await self._database.read(partial(_find, wanted))
         return None
 
     def _cached(self, handles: Handles) -> str | None:

@@ -111,7 +111,7 @@ class SharedTurns:
         """For turns that run here. One that has been deleted is to be cancelled."""
         await self.flush()
         query = select(turn_contents.c.id, turn_contents.c.wish).where(turn_contents.c.id.in_(ids))
-        found = await self._database.read(lambda open: dict(iter(open.execute(query).tuples())))
+        found = await self._database.read(lambda open: dict(iter(open.execute(query))))
         return {id: found.get(id, "cancel") for id in ids}
 
     async def sweep(self, most_bytes: float) -> bool:

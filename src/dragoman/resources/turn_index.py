@@ -84,7 +84,7 @@ def named(project: str, names: list[str], connection: Connection) -> dict[str, s
             .where(turn_names.c.name.in_(names[start : start + _NAMES_PER_QUERY]), turns.c.project == project)
             .order_by(turns.c.id)
         )
-        found.update(iter(connection.execute(query).tuples()))
+        found.update(iter(connection.execute(query)))
     return found
 
 

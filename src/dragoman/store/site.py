@@ -14,7 +14,7 @@ class Site(Struct, frozen=True):
     storage_url: str | None = None
     slot: int = 0  # Which of this machine's workers it is.
     workers: int = 1
-    # Started for one command, perhaps without the operator's config: it takes up no jobs, and removes nothing.
+    # For one command, which may lack the operator's config: it takes up no jobs, and removes nothing.
     errand: bool = False
 
     def __repr__(self) -> str:  # The URLs hold passwords.
