@@ -19,6 +19,17 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "opens_the_data_folder: it looks at the files of a gateway that runs alone"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("store"):
+        items[:] = [item for item in items if not item.get_closest_marker("opens_the_data_folder")]
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     with postgres() as server:

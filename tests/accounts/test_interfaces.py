@@ -119,6 +119,7 @@ def test_follow_prints_calls_as_they_end(gateway, provider):
             follower.terminate()
 
 
+@pytest.mark.opens_the_data_folder
 def test_a_key_can_be_made_with_no_gateway_running(tmp_path):
     key = json.loads(command(tmp_path, "keys", "create", "early", "--json", "--data-dir", "data").stdout)
     with Gateway(tmp_path) as gateway:

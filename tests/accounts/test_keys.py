@@ -166,6 +166,7 @@ def test_no_key_reaches_an_error_or_the_log(gateway, provider):
         ("{", "not valid JSON"),
     ],
 )
+@pytest.mark.opens_the_data_folder
 def test_a_bad_form_names_its_field_and_saves_nothing(gateway, body, cause):
     response = gateway.post("/admin/keys", body)
     assert response.status == 400 and cause in response.json["error"]["message"]

@@ -63,6 +63,7 @@ def test_pitfall_51_a_restart_resumes_and_bills_each_item_once(tmp_path, provide
             assert (usage["requests"], usage["cost_usd"]) == (400, pytest.approx(400 * COST))
 
 
+@pytest.mark.opens_the_data_folder
 def test_nothing_more_is_spent_while_the_database_cannot_be_written(tmp_path, provider):
     provider.answer(echo(0.05))
     with Gateway(tmp_path, config(provider, "concurrency = 2")) as gateway:

@@ -111,6 +111,7 @@ def test_instructions_are_not_carried_over_and_branches_stay_apart(api, provider
     assert longer.input_tokens > alone.input_tokens
 
 
+@pytest.mark.opens_the_data_folder
 def test_a_history_is_whole_or_an_error(gateway, api, provider):
     first = api.create(model=CHAT, input="A secret to erase")
     second = api.create(model=CHAT, input="Two", previous_response_id=first.id)
@@ -156,6 +157,7 @@ def test_input_items_come_in_pages(api, provider):
 
 
 @pytest.mark.parametrize("switch", [{"store_conversations": False}, {"zero_retention": True}])
+@pytest.mark.opens_the_data_folder
 def test_a_project_can_store_nothing(tmp_path, provider, switch):
     config = (
         f'[providers.lab]\ndialect = "openai-responses"\nbase_url = "{provider.url}"\nzero_retention = true'

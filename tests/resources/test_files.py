@@ -27,6 +27,7 @@ def blobs(gateway):
     return [path for path in (gateway.data_dir / "blobs").rglob("*") if path.is_file()]
 
 
+@pytest.mark.opens_the_data_folder
 def test_googles_sdk_uploads_lists_downloads_and_deletes(gateway, client):
     file = upload(client, LARGE, "application/zip", display_name="Ünïcode.zip")
     assert (file.state, file.source, file.size_bytes) == ("ACTIVE", "UPLOADED", len(LARGE))

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import get_args
 
 from dragoman.accounts import grants
 from dragoman.accounts.directory import Directory
@@ -49,6 +50,14 @@ class Leases:
         if name not in self._shares:
             self._shares[name] = LimitShare(name, key.id, metric, self._directory)
         return self._shares[name]
+
+    def is_awaited(self, key: Key, purses: Iterable[Purse]) -> bool:
+        """Whether some call waits for a lease on one of these."""
+        names = [
+            *(purse.budget.id for purse in purses),
+            *(f"{key.id} {metric}" for metric in get_args(Metric)),
+        ]
+        return any(share.waits for name in names if (share := self._shares.get(name)))
 
     async def cover(self, wants: Sequence[Want]) -> None:
         """Once it returns, and until the next await, this worker's own checks hold for all workers."""

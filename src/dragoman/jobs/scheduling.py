@@ -61,6 +61,8 @@ class Schedule:
         key, batch = run.key, run.batch
         if not run.directory.limiters[key.id].has_spare(key, self._config.key_share, now):
             return False
-        # The next hold is no larger than those in place, so a third stays free for a live call's.
         purses, moment = run.directory.purses_over(key.id, batch.project, batch.customer), time.time()
+        if (leases := run.directory.leases) and leases.is_awaited(key, purses):
+            return False  # What the waiting items will take is not counted yet.
+        # The next hold is no larger than those in place, so a third stays free for a live call's.
         return not any(purse.held and purse.held * 3 > purse.left(moment) for purse in purses)

@@ -109,7 +109,8 @@ async def _spawn() -> Process:
         *(sys.executable, "-P", "-m", "dragoman.providers.engine.child"),
         stdin=PIPE,
         stdout=PIPE,
-        env=environment,
+        # Threads that spin while they wait make the engine several times slower on a busy machine.
+        env={"OMP_WAIT_POLICY": "passive", **environment},
         start_new_session=True,
         creationflags=_OWN_GROUP_FLAGS,
     )
