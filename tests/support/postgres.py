@@ -32,6 +32,10 @@ class Postgres:
             command, user=self._user, cwd=self._folder, env={}, check=True, stdout=subprocess.DEVNULL
         )
 
+    @property
+    def pid(self):
+        return int(Path(self._folder, "data/postmaster.pid").read_text().split()[0])
+
     def start(self):
         self._control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {self._port} -k {self._folder} -F")
 
