@@ -207,5 +207,48 @@ def completion(
     print(app.generate_completion(shell=shell))
 
 
+@app.command
+def backup(
+    file: Annotated[Path, Parameter(help="The backup to write.")],
+    /,
+    *,
+    overwrite: Annotated[Flag, Parameter(help="Replace the file if it exists.")] = False,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+) -> int:
+    """Save all of a data folder or a cluster in one file.
+
+    The gateway may be serving. Exits with 3 if the backup was written but lacks something.
+    """
+    from dragoman.cli.backups import run_backup
+
+    return run_backup(file, overwrite, config, data_dir)
+
+
+@app.command
+def restore(
+    file: Annotated[Path, Parameter(help="A file that `dragoman backup` wrote.")],
+    /,
+    *,
+    config: ConfigFile = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Fill an empty data folder or cluster from a backup."""
+    from dragoman.cli.backups import run_restore
+
+    run_restore(file, config, data_dir)
+
+
+@app.command
+def move(*, config: ConfigFile = None, data_dir: DataDir = None) -> int:
+    """Move a data folder from SQLite to PostgreSQL and S3.
+
+    Stop the gateway, and set DRAGOMAN_DATABASE_URL and DRAGOMAN_STORAGE_URL to an empty database and bucket.
+    """
+    from dragoman.cli.backups import run_move
+
+    return run_move(config, data_dir)
+
+
 for command in (accounts.keys, accounts.projects, accounts.budgets, reports.usage, reports.logs):
     app.command(command)
