@@ -38,31 +38,39 @@ def parse_options() -> Options:
     )
     _add_list(parser, "--workloads", workloads.NAMES, "what to time")
     _add_list(parser, "--pairs", PAIRS, "Dragoman's dialects, each as CLIENT:PROVIDER")
-    _add_list(parser, "--peers", PEERS, "gateways to compare with; the CPU targets need smg")
+    add_peer_options(parser)
     add = parser.add_argument
-    add(
+    add("--seconds", type=positive(float), default=0.5, help="length of each sample (default: %(default)s)")
+    add("--rounds", type=positive(int), default=5, help="samples behind each median (default: %(default)s)")
+    add("--seed", type=int, default=0, help="picks the text, tools and image (default: %(default)s)")
+    add("--no-memory", dest="memory", action="store_false", help="skip start-up time and memory")
+    add_wrap_option(parser)
+    add("--json", type=Path, metavar="FILE", help="also save every sample here, for `-m benchmarks.summary`")
+    options = Options(**vars(parser.parse_args()))
+    if not (options.pairs or options.peers) or not (options.workloads or options.memory):
+        parser.error("these options leave nothing to measure")
+    return options
+
+
+def add_peer_options(parser: argparse.ArgumentParser) -> None:
+    _add_list(parser, "--peers", PEERS, "gateways to compare with; the CPU targets need smg")
+    parser.add_argument(
         "--peers-dir",
         type=lambda text: Path(text).resolve(),
         default=Path(__file__).resolve().parent.parent / ".peers_cache",
         metavar="DIR",
         help="where peers are installed when missing (default: .peers_cache in the repository)",
     )
-    add("--seconds", type=_positive(float), default=0.5, help="length of each sample (default: %(default)s)")
-    add("--rounds", type=_positive(int), default=5, help="samples behind each median (default: %(default)s)")
-    add("--seed", type=int, default=0, help="picks the text, tools and image (default: %(default)s)")
-    add("--no-memory", dest="memory", action="store_false", help="skip start-up time and memory")
-    add(
+
+
+def add_wrap_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--wrap",
         type=_command,
         default=[],
         metavar="CMD",
         help="run Dragoman under a profiler, such as 'py-spy record -o out.svg --', whose cost counts too",
     )
-    add("--json", type=Path, metavar="FILE", help="also write every sample and verdict here")
-    options = Options(**vars(parser.parse_args()))
-    if not (options.pairs or options.peers) or not (options.workloads or options.memory):
-        parser.error("these options leave nothing to measure")
-    return options
 
 
 def _add_list(parser: argparse.ArgumentParser, flag: str, choices: Iterable[_Choice], purpose: str) -> None:
@@ -79,7 +87,7 @@ def _add_list(parser: argparse.ArgumentParser, flag: str, choices: Iterable[_Cho
     parser.add_argument(flag, type=parse, default=[*by_name.values()], metavar="LIST", help=explanation)
 
 
-def _positive(convert: Callable[[str], _Number]) -> Callable[[str], _Number]:
+def positive(convert: Callable[[str], _Number]) -> Callable[[str], _Number]:
     def positive_number(text: str) -> _Number:
         if not 0 < (number := convert(text)) < math.inf:
             raise ValueError(text)

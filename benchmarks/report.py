@@ -28,11 +28,11 @@ def as_markdown(verdicts: Verdicts, options: Options) -> str:
             "Target",
             "Met",
         ]
-        sections.append(_table(header, "lllrrrrl", [_cpu_row(verdict) for verdict in verdicts.cpu]))
+        sections.append(table(header, "lllrrrrl", [_cpu_row(verdict) for verdict in verdicts.cpu]))
     if verdicts.figures:
         gateways = list(dict.fromkeys(gateway for figure in verdicts.figures for gateway in figure.values))
         rows = [_figure_row(figure, gateways) for figure in verdicts.figures]
-        sections.append(_table(["Figure", *gateways, "Target", "Met"], f"l{'r' * len(gateways)}rl", rows))
+        sections.append(table(["Figure", *gateways, "Target", "Met"], f"l{'r' * len(gateways)}rl", rows))
     if verdicts.errors:
         sections.append("\n".join(f"- {error}" for error in verdicts.errors))
     unjudged = sum(bool(verdict.target) and verdict.met is None for verdict in verdicts.cpu)
@@ -83,24 +83,24 @@ def _cpu_row(verdict: CpuVerdict) -> list[str]:
         " → ".join(result.pair),
         f"{result.microseconds():,.0f}" if rounds else "**error**",
         f"{min(rounds):,.0f} to {max(rounds):,.0f}" if rounds else "",
-        _number(verdict.ratio),
+        number(verdict.ratio),
         verdict.target,
         _MET[verdict.met],
     ]
 
 
 def _figure_row(figure: Figure, gateways: list[str]) -> list[str]:
-    values = [_number(figure.values.get(gateway)) for gateway in gateways]
+    values = [number(figure.values.get(gateway)) for gateway in gateways]
     return [figure.name, *values, "" if figure.limit is None else f"< {figure.limit:g}", _MET[figure.met]]
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
-def _table(header: list[str], alignment: str, rows: list[list[str]]) -> str:
+def table(header: list[str], alignment: str, rows: list[list[str]]) -> str:
     """Padded to read well in a terminal too. `alignment` has an l or an r for each column."""
     widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
 

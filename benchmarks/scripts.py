@@ -4,6 +4,7 @@ import asyncio
 from urllib.parse import unquote
 
 from benchmarks.checks import check_upstream_request
+from benchmarks.conversation import Answer
 from benchmarks.dialects import ProviderDialect
 from benchmarks.errors import MALFORMED, WrongMessage
 from benchmarks.workloads import Workload
@@ -21,6 +22,16 @@ def json_response(status: str, body: bytes) -> bytes:
     return head.encode() + body
 
 
+def reply_writes(dialect: ProviderDialect, answer: Answer, stream: bool) -> list[bytes]:
+    """An HTTP response, with a chunk for each event."""
+    if not stream:
+        return [json_response("200 OK", dialect.write_reply(answer, MODEL))]
+    writes = [b"%x\r\n%b\r\n" % (len(event), event) for event in dialect.write_stream(answer, MODEL)]
+    writes[0] = _STREAM_HEAD + writes[0]
+    writes[-1] += _LAST_CHUNK
+    return writes
+
+
 class Script:
     """Answers as the workload says: in one write, or an event at a time."""
 
@@ -31,13 +42,7 @@ class Script:
         self._workload = workload
         self._path = dialect.path(MODEL, workload.request.stream)
         self._last_whole_body: bytes | None = None
-        if workload.request.stream:
-            events = dialect.write_stream(workload.answer, MODEL)
-            self._writes = [b"%x\r\n%b\r\n" % (len(event), event) for event in events]
-            self._writes[0] = _STREAM_HEAD + self._writes[0]
-            self._writes[-1] += _LAST_CHUNK
-        else:
-            self._writes = [json_response("200 OK", dialect.write_reply(workload.answer, MODEL))]
+        self._writes = reply_writes(dialect, workload.answer, workload.request.stream)
 
     async def answer(self, path: str, body: bytes, writer: asyncio.StreamWriter) -> None:
         self.calls += 1

@@ -9,7 +9,7 @@ from benchmarks.conversation import Answer, Image, Message, Part, Request, Role,
 NAMES = ("small", "agent", "burst", "paced", "image", "image-urlsafe")
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_IMAGE_BYTES = 3 * 2**20  # 4 MB once in base64.
+IMAGE_BYTES = 3 * 2**20  # 4 MB once in base64.
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Workload:
 
 def build_workloads(seed: int) -> dict[str, Workload]:
     random = Random(seed)
-    small, agent = _small_request(random), _agent_request(random)
+    small, agent = _small_request(random), agent_request(random)
     streamed = replace(small, stream=True)
     question = Text(content.sentence(random))
-    image = Image("image/png", _PNG_SIGNATURE + random.randbytes(_IMAGE_BYTES - len(_PNG_SIGNATURE)))
+    image = random_image(random)
     standard = Request([Message("user", [question, image])])
     url_safe = Request([Message("user", [question, replace(image, url_safe=True)])])
 
@@ -46,23 +46,27 @@ def build_workloads(seed: int) -> dict[str, Workload]:
     return {workload.name: workload for workload in workloads}
 
 
+def random_image(random: Random, size: int = IMAGE_BYTES) -> Image:
+    return Image("image/png", _PNG_SIGNATURE + random.randbytes(size - len(_PNG_SIGNATURE)))
+
+
 def _small_request(random: Random) -> Request:
     return Request([_said("system", random, 250), _said("user", random, 600)])
 
 
-def _agent_request(random: Random) -> Request:
-    """A coding agent's turn: 100 messages and 25 tools, in about 200 KB."""
+def agent_request(random: Random, scale: int = 1) -> Request:
+    """A coding agent's turn: 100 messages and 25 tools, in about 200 KB. `scale` lengthens it."""
     tools = content.tools(random, 25)
     messages = [_said("system", random, 8000), _said("user", random, 600)]
     # Results vary in size but not in total, so that figures from different seeds can be compared.
-    weights = [random.uniform(0.1, 1) ** 2 for _ in range(48)]
+    weights = [random.uniform(0.1, 1) ** 2 for _ in range(48 * scale)]
     for step, weight in enumerate(weights):
         if step == len(weights) // 2:
             messages += [_said("assistant", random, 600), _said("user", random, 300)]
         tool, call_id = random.choice(tools), f"call_{random.randbytes(12).hex()}"
         remark: list[Part] = [Text(content.sentence(random))] if step % 3 == 0 else []
         call = ToolCall(tool.name, content.arguments(random, tool.schema), call_id)
-        output = content.source_code(random, round(142_000 * weight / sum(weights)))
+        output = content.source_code(random, round(142_000 * scale * weight / sum(weights)))
         messages += [
             Message("assistant", [*remark, call]),
             Message("tool", [ToolResult(tool.name, output, call_id)]),
