@@ -31,8 +31,8 @@ def draw(title: str, series: list[str], groups: dict[str, dict[str, float]], ref
     note = f"Each group is scaled to {reference}. A pointed bar is cut at {_LONGEST} times that."
     shapes.append(_text(_LEFT, y + 6, note, 'font-size="12"'))
     opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" viewBox="0 0 {_WIDTH} {y + 14}" role="img" '
-        f'font-family="system-ui, sans-serif" font-size="13" fill="{_INK}">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" viewBox="0 0 {_WIDTH} {y + 14}" '
+        f'role="img" font-family="system-ui, sans-serif" font-size="13" fill="{_INK}">'
     )
     return "\n".join([opening, f"<title>{escape(title)}</title>", *shapes, "</svg>\n"])
 

@@ -28,7 +28,7 @@ _ADMIN = {
     "audit": ("/admin/audit?limit={size}", "key"),
 }
 _PAGES = {
-    "overview": ("", _A_CALL),
+    "overview": ("/", _A_CALL),
     "keys": ("/keys", _A_KEY),
     "requests": ("/requests", _A_CALL),
     "models": ("/models", _A_MODEL),
@@ -40,7 +40,7 @@ _COMMANDS = {
     "--help": "Usage",
     "keys list": _A_KEY,
     "keys create timed": "dg_",
-    "usage": "TOKENS",
+    "usage": _A_CALL,
     "logs": _A_CALL,
     "models": _A_MODEL,
 }
