@@ -4,15 +4,19 @@ import time
 from functools import partial
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
 
 from dragoman.accounts.tab import Tab
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.files import Cache, File
 from dragoman.resources.files import Files, expire
 from dragoman.resources.uploads import Uploads, once
-from dragoman.store.rows import is_row_id, newest_first, records
+from dragoman.store.rows import NOW, is_row_id, newest_first, records
 from dragoman.store.schema import caches, files
+
+_OWNED = (caches.c.project == bindparam("owner")) & (caches.c.expires_at > NOW)
+_THIS = _OWNED & (caches.c.id == bindparam("wanted"))
+_SELECT, _INSERT, _UPDATE = select(caches).where(_THIS), insert(caches), update(caches).where(_THIS)
 
 
 def missing_cache() -> GatewayError:
@@ -44,13 +48,11 @@ class Caches:
         await self._uploads.create(draft, once(content))
         if held:
             await self._files.add(*held)
-        await self._database.write(lambda open: open.execute(insert(caches).values(asdict(cache))))
+        await self._database.write(lambda open: open.execute(_INSERT, asdict(cache)))
 
     async def get(self, project: str, cache_id: str) -> Cache:
-        query = select(caches).where(self._owned(project), caches.c.id == cache_id)
-        if is_row_id(cache_id) and (
-            found := await self._database.read(partial(records, kind=Cache, query=query))
-        ):
+        find = partial(records, kind=Cache, query=_SELECT, owner=project, wanted=cache_id)
+        if is_row_id(cache_id) and (found := await self._database.read(find)):
             return found[0]
         raise missing_cache()
 
@@ -61,7 +63,7 @@ class Caches:
 
     async def page(self, project: str, size: int, token: str | None) -> tuple[list[Cache], str | None]:
         return await self._database.read(
-            lambda open: newest_first(open, Cache, caches, self._owned(project), size, token)
+            lambda open: newest_first(open, Cache, caches, _OWNED, size, token, owner=project)
         )
 
     async def set_expiry(self, cache: Cache, expires_at: float) -> Cache:
@@ -69,16 +71,14 @@ class Caches:
         changes = {"expires_at": expires_at, "updated_at": time.time()}
 
         def change(connection: Connection) -> None:
-            this = update(caches).where(self._owned(cache.project), caches.c.id == cache.id)
-            if not connection.execute(this.values(changes)).rowcount:
+            if not connection.execute(
+                _UPDATE, {"owner": cache.project, "wanted": cache.id, **changes}
+            ).rowcount:
                 raise missing_cache()
             expire(_held_by(cache), expires_at, connection)
 
         await self._database.write(change)
         return replace(cache, **changes)
-
-    def _owned(self, project: str) -> ColumnElement[bool]:
-        return (caches.c.project == project) & (caches.c.expires_at > time.time())
 
 
 def sweep_caches(connection: Connection) -> None:

@@ -1,6 +1,7 @@
 """Files. Each belongs to a project, and every look-up names the project."""
 
 import asyncio
+import base64
 import contextlib
 import re
 import secrets
@@ -10,7 +11,18 @@ from functools import partial
 from typing import Any
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.config import FilesConfig
@@ -18,7 +30,7 @@ from dragoman.core.errors import Fault, GatewayError, Quota, invalid
 from dragoman.core.files import FILE_ID, File, Purpose
 from dragoman.store.blobs import Blobs
 from dragoman.store.database import Database, StoreError, lock
-from dragoman.store.rows import new_row_id, newest_first, records
+from dragoman.store.rows import NOW, new_row_id, newest_first, records
 from dragoman.store.schema import files
 
 MAX_FILES = 100_000  # In one project.
@@ -28,9 +40,23 @@ _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
 _MEDIA_TYPE = re.compile(r"([\w.+-]+(/[\w.+-]+)?( ?;[ -~]{0,200})?)?", re.ASCII)
 _SWEPT_AT_ONCE = 100
 
-
-def _alive() -> ColumnElement[bool]:
-    return or_(files.c.expires_at.is_(None), files.c.expires_at > time.time())
+_ALIVE = or_(files.c.expires_at.is_(None), files.c.expires_at > NOW)
+_OWNED = files.c.project == bindparam("owner")
+_NAMED, _NUMBERED = files.c.name == bindparam("wanted"), files.c.id == bindparam("wanted")
+_WITH_NAME, _WITH_ID = (select(files).where(_OWNED, which, _ALIVE) for which in (_NAMED, _NUMBERED))
+_LISTED = and_(
+    _OWNED, files.c.purpose.in_(bindparam("purposes", expanding=True)), files.c.state != "uploading", _ALIVE
+)
+_NAME_IS_LIVE = select(_ALIVE).where(_OWNED, _NAMED)
+_INSERT, _UPDATE = insert(files), update(files).where(_NUMBERED, _ALIVE)
+_SIZE = func.coalesce(files.c.declared_size, files.c.size)
+_COUNTED = and_(_OWNED, files.c.source != "generated", _ALIVE)
+_BLOBS = select(func.max(_SIZE).label("size")).where(_COUNTED).group_by(files.c.blob).subquery()
+# The first counts a blob once for each hold on it, so it can only be too high. It needs no sorting.
+_USAGE = (
+    select(func.count(), func.sum(_SIZE)).where(_COUNTED),
+    select(func.count(), func.sum(_BLOBS.c.size)),
+)
 
 
 def no_such_file(name: str) -> GatewayError:
@@ -63,7 +89,7 @@ class Files:
         refuse_if_zero_retention(tab)
         row_id, now = new_row_id(), time.time()
         fields.setdefault("expires_at", now + self.config.hours * 3600)
-        name = name or "".join(secrets.choice("abcdefghijklmnopqrstuvwxyz0123456789") for _ in range(16))
+        name = name or base64.b32encode(secrets.token_bytes(10)).decode().lower()
         fields |= {"project": tab.project, "key": tab.key.id}
         file = File(id=row_id, blob=row_id, name=name, created_at=now, updated_at=now, **fields)
         if file.purpose != "held" and not _NAME.fullmatch(name):
@@ -82,11 +108,12 @@ class Files:
         def change(connection: Connection) -> None:
             lock(connection, f"files {drafts[0].project}")
             for file in drafts:
-                named = (files.c.project == file.project) & (files.c.name == file.name)
-                connection.execute(update(files).where(named, ~_alive()).values(name=None))
-                if connection.scalar(select(exists().where(named))):
+                named = {"owner": file.project, "wanted": file.name}
+                if taken := connection.scalar(_NAME_IS_LIVE, named):
                     raise GatewayError(Fault.CONFLICT, f"The file files/{file.name} already exists")
-                connection.execute(insert(files).values(asdict(file)))
+                if taken is not None:
+                    connection.execute(update(files).where(_OWNED, _NAMED).values(name=None), named)
+                connection.execute(_INSERT, asdict(file))
             self._check_quota(connection, drafts[0].project)
 
         await self.database.write(change)
@@ -98,9 +125,7 @@ class Files:
 
         def change(connection: Connection) -> None:
             lock(connection, f"files {file.project}")
-            if not connection.execute(
-                update(files).where(files.c.id == file.id, _alive()).values(changes)
-            ).rowcount:
+            if not connection.execute(_UPDATE, {"wanted": file.id, **changes}).rowcount:
                 raise missing(file.name or "")
             # What the gateway generated is already paid for, so it is kept even over the quota.
             if saved.size > max(file.size, file.declared_size or 0) and file.source == "uploaded":
@@ -110,29 +135,26 @@ class Files:
         return saved
 
     def _check_quota(self, connection: Connection, project: str) -> None:
-        sizes = select(func.max(func.coalesce(files.c.declared_size, files.c.size)).label("size"))
-        blobs = sizes.where(files.c.project == project, files.c.source != "generated", _alive()).group_by(
-            files.c.blob
-        )
-        count, used = connection.execute(select(func.count(), func.sum(blobs.subquery().c.size))).one()
         quota = self.config.project_quota_mb << 20
-        if (used or 0) > quota or count > MAX_FILES:
-            problem = (
-                f"The project's files may take {quota >> 20} MiB, in {MAX_FILES} files; delete some first"
-            )
-            limit = Quota("file_storage_bytes", "FileStorageBytesPerProject", quota)
-            raise GatewayError(
-                Fault.RATE_LIMITED, problem, code="storage_quota_exceeded", quotas=[limit], final=True
-            )
+        for query in _USAGE:
+            count, used = connection.execute(query, {"owner": project}).one()
+            if (used or 0) <= quota and count <= MAX_FILES:
+                return
+        problem = f"The project's files may take {quota >> 20} MiB, in {MAX_FILES} files; delete some first"
+        limit = Quota("file_storage_bytes", "FileStorageBytesPerProject", quota)
+        raise GatewayError(
+            Fault.RATE_LIMITED, problem, code="storage_quota_exceeded", quotas=[limit], final=True
+        )
 
     async def find(self, project: str, name: str, held: bool = False) -> File | None:
         """An upload that has not been finalised is not a file yet."""
         if not name.isprintable():
             return None
-        shown = (files.c.state != "uploading") & (files.c.purpose != "held")
-        named = files.c.id == by_id[1] if (by_id := FILE_ID.fullmatch(name)) else files.c.name == name
-        found = await self.matching(files.c.project == project, named, *(() if held else (shown,)))
-        return found[0] if found else None
+        query, wanted = (_WITH_ID, by_id[1]) if (by_id := FILE_ID.fullmatch(name)) else (_WITH_NAME, name)
+        found = await self.database.read(
+            partial(records, kind=File, query=query, owner=project, wanted=wanted)
+        )
+        return next((it for it in found if held or (it.state != "uploading" and it.purpose != "held")), None)
 
     async def get(self, project: str, name: str, held: bool = False) -> File:
         if file := await self.find(project, name, held):
@@ -141,7 +163,7 @@ class Files:
 
     async def matching(self, *conditions: ColumnElement[bool]) -> list[File]:
         return await self.database.read(
-            partial(records, kind=File, query=select(files).where(_alive(), *conditions))
+            partial(records, kind=File, query=select(files).where(_ALIVE, *conditions))
         )
 
     async def page(
@@ -153,10 +175,10 @@ class Files:
         *conditions: ColumnElement[bool],
         reverse: bool = False,
     ) -> tuple[list[File], str | None]:
-        where = (files.c.project == project) & files.c.purpose.in_(purposes) & (files.c.state != "uploading")
+        where = and_(_LISTED, *conditions) if conditions else _LISTED
         return await self.database.read(
             lambda open: newest_first(
-                open, File, files, and_(where, _alive(), *conditions), size, token, reverse
+                open, File, files, where, size, token, reverse, owner=project, purposes=purposes
             )
         )
 
@@ -191,7 +213,7 @@ class Files:
 
 
 def expire(which: ColumnElement[bool], moment: float, connection: Connection) -> None:
-    connection.execute(update(files).where(which, _alive()).values(expires_at=moment))
+    connection.execute(update(files).where(which, _ALIVE).values(expires_at=moment))
 
 
 def _forget(ids: list[str], connection: Connection) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 from msgspec.structs import astuple
-from sqlalchemy import ColumnElement, Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
 
 from dragoman.core.turns import Status, Turn
 from dragoman.store.database import insert_rows
@@ -16,6 +16,9 @@ _NAMES_PER_QUERY = 500
 _REPLACING = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in ("status", "input_at", "reply_at", "reply_size", "events_size")
 )
+_ONE = select(turns).where(turns.c.id == bindparam("id"))
+_LAST = _ONE.cte(recursive=True)
+_CHAIN = select(_LAST.union_all(select(turns).join(_LAST, turns.c.id == _LAST.c.parent)))
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -58,15 +61,13 @@ def add(entries: Collection[Entry], connection: Connection) -> None:
 
 
 def find(id: str, connection: Connection) -> Entry | None:
-    row = connection.execute(select(turns).where(turns.c.id == id)).first()
+    row = connection.execute(_ONE, {"id": id}).first()
     return Entry(*row) if row else None
 
 
 def ancestry(id: str, connection: Connection) -> list[Entry]:
     """A turn and those before it, as far as they exist, the oldest first."""
-    chain = select(turns).where(turns.c.id == id).cte(recursive=True)
-    chain = chain.union_all(select(turns).join(chain, turns.c.id == chain.c.parent))
-    by_id, found = {row[0]: Entry(*row) for row in connection.execute(select(chain))}, []
+    by_id, found = {row[0]: Entry(*row) for row in connection.execute(_CHAIN, {"id": id}).all()}, []
     entry = by_id.get(id)
     while entry:
         found.append(entry)

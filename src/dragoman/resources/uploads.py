@@ -65,13 +65,22 @@ class Uploads:
         self._check_size(draft.declared_size or 0)
         await self._files.add(draft)
         try:
-            return await self.finish(await self.append(draft, pieces))
+            return await self.finish(*await self._store(draft, pieces))
         except BaseException:
             with contextlib.suppress(GatewayError):
                 await asyncio.shield(self._files.delete(draft))
             raise
 
     async def append(self, file: File, pieces: AsyncIterable[bytes], skip: int = 0) -> File:
+        file, sizes = await self._store(file, pieces, skip)
+        return (
+            file if sizes == file.segments else await self._files.save(file, size=sum(sizes), segments=sizes)
+        )
+
+    async def _store(
+        self, file: File, pieces: AsyncIterable[bytes], skip: int = 0
+    ) -> tuple[File, tuple[int, ...]]:
+        """Returns the record as last saved, and the sizes of all the segments that there are now."""
         sizes, size = list(file.segments), file.size
         hashed_size, hashed = self._take_hash(file)
         in_step = hashed_size == size
@@ -90,12 +99,10 @@ class Uploads:
             sizes.append(len(segment))
             if len(sizes) % _SEGMENTS_PER_SAVE == 0:
                 file = await self._files.save(file, size=size, segments=tuple(sizes))
-        if size != file.size:
-            file = await self._files.save(file, size=size, segments=tuple(sizes))
         self._hashes[file.id] = size if in_step else hashed_size, hashed
         if len(self._hashes) > _HASHES_KEPT:
             self._hashes.popitem(last=False)
-        return file
+        return file, tuple(sizes)
 
     def _take_hash(self, file: File) -> "tuple[int, hashlib._Hash]":
         known = self._hashes.pop(file.id, None)
@@ -107,7 +114,9 @@ class Uploads:
             await asyncio.to_thread(hashed.update, piece)
         return hashed.hexdigest()
 
-    async def finish(self, file: File) -> File:
+    async def finish(self, saved: File, sizes: tuple[int, ...] = ()) -> File:
+        """`sizes` are of the segments, if the record does not have them all yet."""
+        file = replace(saved, size=sum(sizes), segments=sizes) if sizes else saved
         if file.declared_size not in (None, file.size):
             raise invalid(
                 "file.sizeBytes", f"{file.declared_size} bytes were announced, but {file.size} were sent"
@@ -119,7 +128,12 @@ class Uploads:
         sha256 = await self._sha256(file)
         waits = media_type.startswith("video/") and file.source == "uploaded"
         file = await self._files.save(
-            file, state="processing" if waits else "active", sha256=sha256, media_type=media_type
+            saved,
+            state="processing" if waits else "active",
+            size=file.size,
+            segments=file.segments,
+            sha256=sha256,
+            media_type=media_type,
         )
         if media_type.startswith(("video/", "audio/")):
             self._probe_later(file)

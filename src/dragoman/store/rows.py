@@ -3,15 +3,19 @@
 import re
 import secrets
 import time
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Select, Table, select
+from sqlalchemy import ColumnElement, Connection, Double, Select, Table, bindparam, select
 
 from dragoman.core.errors import invalid
 
 R = TypeVar("R", bound=Struct)
+
+# For statements that are built once, since building one costs more than running it.
+NOW = bindparam("now", callable_=time.time, type_=Double)
 
 _ID = re.compile(r"dg[0-9a-f]{30}")
 
@@ -25,8 +29,11 @@ def is_row_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 
 
-def records(connection: Connection, kind: type[R], query: Select[Any]) -> list[R]:
-    return [msgspec.convert(row, kind, from_attributes=True) for row in connection.execute(query)]
+def records(connection: Connection, kind: type[R], query: Select[Any], **values: Any) -> list[R]:
+    """`values` are for the query's parameters."""
+    result = connection.execute(query, values)
+    names = list(map(str, result.keys()))
+    return [msgspec.convert(dict(zip(names, row, strict=True)), kind) for row in result.all()]
 
 
 def newest_first(
@@ -37,12 +44,18 @@ def newest_first(
     size: int,
     token: str | None,
     reverse: bool = False,
+    **values: Any,
 ) -> tuple[list[R], str | None]:
     """A page, and the token of the next. A token stays good when the list changes."""
-    query = select(table).where(where).order_by(table.c.id if reverse else table.c.id.desc()).limit(size + 1)
-    if token:
-        if not is_row_id(token):
-            raise invalid("pageToken", "not a token from an earlier page")
-        query = query.where(table.c.id > token if reverse else table.c.id < token)
-    found: list[Any] = records(connection, kind, query)
+    if token and not is_row_id(token):
+        raise invalid("pageToken", "not a token from an earlier page")
+    query = _page_query(table, where, bool(token), reverse)
+    found: list[Any] = records(connection, kind, query, most=size + 1, after=token, **values)
     return found[:size], found[size - 1].id if len(found) > size else None
+
+
+@lru_cache(maxsize=64)
+def _page_query(table: Table, where: ColumnElement[bool], continued: bool, reverse: bool) -> Select[Any]:
+    id, after = table.c.id, bindparam("after", type_=table.c.id.type)
+    query = select(table).where(where).order_by(id if reverse else id.desc()).limit(bindparam("most"))
+    return query.where(id > after if reverse else id < after) if continued else query
