@@ -1,5 +1,6 @@
 """Backups, restores and moves, between a folder and a cluster."""
 
+import asyncio
 import copy
 import gzip
 import io
@@ -11,7 +12,9 @@ import psycopg
 import pytest
 
 from dragoman.backup import BackupError, copying, snapshots
+from dragoman.catalog.config import LogConfig
 from dragoman.store.migrations import upgrade
+from dragoman.store.site import Site
 from tests.backup.support import Belongings
 from tests.cluster.support import config_for, needs_fork
 from tests.support import batches
@@ -150,6 +153,39 @@ def test_lost_content_is_reported_and_the_rest_is_saved(origin, tmp_path):
     assert done.returncode == 3 and "left out: 1" in done.stderr
     assert copying.unpack(tmp_path / "saved", tmp_path / "snapshot") == ADMIN_KEY
     assert not list(tmp_path.glob(".dragoman-*"))
+
+
+def backed_up(home):
+    """What a backup lacks, and its snapshot."""
+    lacking = asyncio.run(copying.back_up(Site(home / "data"), home / "saved", LogConfig(), None, None))
+    copying.unpack(home / "saved", home / "snapshot")
+    return lacking, home / "snapshot"
+
+
+def test_a_file_that_is_deleted_during_a_backup_leaves_no_record_behind(origin, tmp_path, monkeypatch):
+    shutil.copytree(origin.folder, folder := tmp_path / "data")
+    blob, take = next(folder.glob("blobs/*/1")).parent, snapshots.take
+
+    async def take_and_delete(*arguments):
+        snapshot = await take(*arguments)
+        shutil.rmtree(blob, ignore_errors=True)
+        with snapshots.opened(folder / "dragoman.db") as connection:
+            connection.exec_driver_sql("DELETE FROM files WHERE blob = ?", (blob.name,))
+        return snapshot
+
+    monkeypatch.setattr(snapshots, "take", take_and_delete)
+    lacking, snapshot = backed_up(tmp_path)
+    with snapshots.opened(snapshot) as connection:
+        kept = {segment.blob for segment in snapshots.segments(connection)}
+    assert not lacking and kept and blob.name not in kept
+
+
+def test_a_backup_knows_how_much_of_a_journal_it_holds(origin, tmp_path):
+    shutil.copytree(origin.folder, tmp_path / "data")
+    [journal] = tmp_path.glob("data/journal/*")
+    journal.write_bytes((whole := journal.read_bytes()) + b'{"half a li')
+    with snapshots.opened(backed_up(tmp_path)[1]) as connection:
+        assert connection.exec_driver_sql("SELECT * FROM journals").all() == [(journal.name, len(whole))]
 
 
 def test_a_folder_of_the_first_release_opens_whole(origin, provider, tmp_path):
