@@ -69,6 +69,11 @@ class AnthropicReader(ReplyReader):
     def closing_frames(self) -> list[bytes]:
         return [self._last_frame] if self.streamed else []
 
+    def track(self, index: int) -> Track:
+        if not self.started:  # The stream lacks `message_start`, but clients' streams need a beginning.
+            self.start(None, None)
+        return super().track(index)
+
     def wind_up(self) -> None:
         if self._block:
             self._close_block(self.track(0))

@@ -1,11 +1,11 @@
 """Anthropic's JSON."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from dragoman.dialects.common.openai_style import Count, Name, Probability, Temperature
-from dragoman.dialects.common.wire import ABSENT, Wire
+from dragoman.dialects.common.wire import ABSENT, Size, Wire
 
 NAME = "anthropic"
 # A signature's value that starts so is a redacted block's data. Base64 has no colon.
@@ -14,8 +14,6 @@ REDACTED = "redacted:"
 BILLING_LINE = ("system[0]",)
 # Where they name the betas that lift a model's limits, for the guard to see.
 LIFTING_BETAS = ("anthropic-beta",)
-
-Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class Source(Wire):

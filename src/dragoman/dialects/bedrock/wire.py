@@ -1,19 +1,17 @@
 """Converse's replies, with Amazon's own field names. No client speaks it, so unknown fields are skipped."""
 
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from dragoman.core.errors import invalid
-from dragoman.dialects.common.wire import ABSENT, Wire
+from dragoman.dialects.common.wire import ABSENT, Size, Wire
 
 NAME = "bedrock"
 # Goes before a signature's value where that is the reasoning itself, encrypted.
 REDACTED = "redacted:"
-
-Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 @lru_cache(maxsize=1024)

@@ -14,7 +14,7 @@ from dragoman.core.messages import Media
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.media import read_base64, sniff, write_url
 from dragoman.dialects.common.media_side import MediaCall, MediaSide
-from dragoman.dialects.common.wire import ABSENT, decode, present
+from dragoman.dialects.common.wire import ABSENT, Size, decode, present
 
 NAME = "openai-media"
 
@@ -126,12 +126,12 @@ class _Image(Struct):
 
 
 class _Details(Struct):
-    image_tokens: int = 0
+    image_tokens: Size = 0
 
 
 class _Usage(Struct):
-    input_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: Size = 0
+    output_tokens: Size = 0
     input_tokens_details: _Details | None = None
     output_tokens_details: _Details | None = None
 
@@ -150,7 +150,7 @@ def _read_images(body: bytes) -> Images:
         data = read_base64(image.b64_json, "b64_json") if present(image.b64_json) else None
         if data or image.url:
             samples.append(Sample(sniff(data or b""), data or None, image.url, prompt=image.revised_prompt))
-    if (counts := reply.usage) and counts.output_tokens > 0 and counts.input_tokens >= 0:
+    if (counts := reply.usage) and counts.output_tokens:
         made = counts.output_tokens_details or _Details(counts.output_tokens)
         usage = Usage(
             counts.input_tokens,

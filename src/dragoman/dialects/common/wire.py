@@ -11,7 +11,7 @@ from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from dragoman.core.errors import Fault, GatewayError, malformed
 from dragoman.core.messages import Extras, FieldPath, Prose
@@ -20,10 +20,11 @@ MAX_NESTING = 256
 ABSENT = Raw()
 
 T = TypeVar("T")
+Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]  # Small enough for the ledger to add up.
 
 encode = msgspec.json.Encoder().encode
 # Numbers keep their digits on the way through.
-decode_any = msgspec.json.Decoder(float_hook=Raw).decode
+_decode_any = msgspec.json.Decoder(float_hook=Raw).decode
 _decode_raw = msgspec.json.Decoder(Raw).decode
 _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
@@ -64,6 +65,18 @@ def decode(body: bytes | Raw, kind: type[T], path: str = "", *, protobuf: bool =
         raise malformed(path, "not valid UTF-8") from None
     except msgspec.DecodeError as error:
         raise NotJSON(_syntax_problem(bytes(body), error)) from None
+
+
+def decode_any(json: bytes | str | Raw) -> Any:
+    """For JSON that was only skipped over so far, which can still hold what has no value."""
+    try:
+        return _decode_any(json)
+    except RecursionError:
+        raise malformed("", TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise malformed(
+            "", f"it holds a value that cannot be read ({str(error).partition(' - at ')[0]})"
+        ) from None
 
 
 class NotJSON(GatewayError):
@@ -226,13 +239,15 @@ def as_object(text: str) -> Raw | None:
 
 def readable(json: bytes) -> str:
     """JSON as text for a model, which reads `é` more easily than its escape."""
-    return (encode(decode_any(json)) if b"\\u" in json else json).decode()
+    return (encode(decode_any(json)) if b"\\u" in json else checked(json, "")).decode()
 
 
 def to_json(value: Any) -> Any:
     """A wire value as it was sent."""
     if isinstance(value, list):
         return [to_json(item) for item in value]
+    if type(value) is Raw:
+        checked(value, "")
     if not isinstance(value, Wire):
         return value
     members = {

@@ -11,14 +11,13 @@ from msgspec import Meta, Raw, Struct
 
 from dragoman.core.errors import invalid, malformed
 from dragoman.core.requests import MAX_CANDIDATES
-from dragoman.dialects.common.wire import ABSENT, MAX_NESTING, NotJSON, Wire, decode, encode
+from dragoman.dialects.common.wire import ABSENT, MAX_NESTING, NotJSON, Size, Wire, decode, encode
 
 NAME = "gemini"
 
 T = TypeVar("T")
 Enum = str | int | None
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
-Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 def read_body(body: bytes, kind: type[T]) -> T:

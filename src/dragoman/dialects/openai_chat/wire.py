@@ -13,11 +13,9 @@ from dragoman.dialects.common.openai_style import (
     Temperature,
     ToolChoiceObject,
 )
-from dragoman.dialects.common.wire import ABSENT, Wire
+from dragoman.dialects.common.wire import ABSENT, Size, Wire
 
 NAME = "openai-chat"
-
-Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class Url(Wire):

@@ -222,7 +222,8 @@ class ResponsesReader(ReplyReader):
                 track.whole(image)
                 return
         if item.type not in HOSTED_TYPES:
-            track.whole(Opaque(NAME, item.type or "item", to_json(item), native=item))
+            kind = item.type or "item"
+            track.whole(Opaque(NAME, kind, {"type": kind} | to_json(item), native=item))
             return
         for part in read_hosted(item, _PATH, with_images=self.options.translating):
             self._searches += bool(type(part) is Opaque and part.step and part.step.kind == "search")

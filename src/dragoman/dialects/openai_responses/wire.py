@@ -1,20 +1,18 @@
 """The JSON of OpenAI's Responses API."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from dragoman.dialects.common.openai_style import Count, Name, Probability, Temperature
 from dragoman.dialects.common.stored import Kept
-from dragoman.dialects.common.wire import ABSENT, Wire
+from dragoman.dialects.common.wire import ABSENT, Size, Wire
 
 NAME = "openai-responses"
 # In the ids of items that the gateway made, which no provider knows. A provider's own are hexadecimal.
 OUR_MARK = "_dg"
 
 TIERS = ("auto", "default", "flex", "scale", "priority", "fast", "ultrafast")
-
-Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class Block(Wire):

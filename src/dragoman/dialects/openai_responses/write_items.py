@@ -14,7 +14,7 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import own_signature
 from dragoman.dialects.common.names import call_id_alias, tool_alias
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.wire import ABSENT, to_json
+from dragoman.dialects.common.wire import ABSENT, checked, to_json
 from dragoman.dialects.openai_responses import wire
 from dragoman.dialects.openai_responses.blocks import write_media
 from dragoman.dialects.openai_responses.reasoning import stands_alone, write_reasoning
@@ -27,6 +27,11 @@ def _as_sent(item: wire.Item, **changes: Any) -> Any:
         changes["id"] = None
     if item.parsed_arguments:
         changes["parsed_arguments"] = ABSENT
+    if item.tools or (item.content and not item.role):  # The reader may not have looked at these.
+        checked(item.tools, "input")
+        checked(item.content, "input")
+    if item.output and not (item.type or "").endswith("_output"):
+        checked(item.output, "input")
     if changes:
         item = replace(item, **changes)
     return to_json(item) if item.unknown else item
