@@ -1,5 +1,6 @@
 """The command line's entry."""
 
+import gc
 import sys
 
 
@@ -9,6 +10,11 @@ def main() -> None:
     if page := asked_for(sys.argv[1:]):
         print(page, end="")
         return
+    # Most of a short command is imports, which leave no garbage for the collector to find.
+    gc.set_threshold(100_000)
     from dragoman.cli.dispatch import dispatch
 
-    dispatch()
+    try:
+        dispatch()
+    finally:
+        gc.freeze()  # Or it would go through every module again as the process ends.
