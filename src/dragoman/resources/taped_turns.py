@@ -75,13 +75,14 @@ class TapedTurns:
         return await asyncio.to_thread(self.read, entries)
 
     def read(self, entries: list[Entry]) -> list[Turn]:
-        content = self.tape.read(span for entry in entries for span in entry.spans())
-        found = []
-        for at, entry in enumerate(entries):
-            sent, reply, events = content[3 * at : 3 * at + 3]
-            if sent is not None and reply is not None:
-                found.append(entry.turn(sent, reply, events or b""))
-        return found
+        content = self.tape.read([span for entry in entries for span in entry.spans()])
+        return [
+            entry.turn(sent, reply, events or b"")
+            for entry, sent, reply, events in zip(
+                entries, content[::3], content[1::3], content[2::3], strict=True
+            )
+            if sent is not None and reply is not None
+        ]
 
     async def remove(self, id: str) -> None:
         self._running.pop(id, None)

@@ -1,6 +1,7 @@
 """Merge's stored responses: a turn holds the client's request, and the response as the client saw it."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import Raw
 
@@ -12,14 +13,18 @@ from dragoman.dialects.merge import wire
 
 DAYS = 30
 
+_INPUT: Any = str | list[wire.DecodedItem]
+_OUTPUT: Any = list[wire.DecodedItem]
+
 
 def as_items(input: str | list[wire.Item]) -> list[wire.Item]:
     return [wire.Item(role="user", content=Raw(encode(input)))] if isinstance(input, str) else input
 
 
 def parse(turn: Turn) -> list[wire.Item]:
-    sent = as_items(decode(input_of(turn.input), str | list[wire.Item]))  # type: ignore[arg-type]
-    return sent + decode(output_of(turn), list[wire.Item])[:1]
+    """Blocks are decoded now, or each later turn would decode them again."""
+    output: list[wire.Item] = decode(output_of(turn), _OUTPUT)
+    return as_items(decode(input_of(turn.input), _INPUT)) + output[:1]
 
 
 def show(turn: Turn) -> Document:

@@ -20,6 +20,7 @@ DAYS = 30
 
 _INPUT: Any = str | list[wire.Item] | None
 _OUTPUT: Any = list[wire.Item] | None
+_REPLAYED: Any = list[wire.DecodedItem] | None
 _TURN_IN_ID = re.compile(r"_(dg[0-9a-f]{30})")
 _NUMBER = re.compile(rb'"sequence_number":(\d+)')
 _INTERRUPTED = {"code": "server_error", "message": "The gateway stopped before this response was finished"}
@@ -91,7 +92,8 @@ def to_replay(item: wire.Item) -> wire.Item:
 
 
 def parse(turn: Turn) -> list[wire.Item]:
-    return _input(turn) + list(map(to_replay, _output(turn)))
+    """The reply's blocks are decoded now, or each later turn would decode them again."""
+    return _input(turn) + list(map(to_replay, decode(output_of(turn), _REPLAYED) or ()))
 
 
 def items_by_id(turn: Turn) -> dict[str, wire.Item]:
