@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.accounts import log_of
 from tests.support.dialects import ask, chat_reply, gemini_reply, says
 from tests.support.outcomes import READERS
 from tests.support.provider import whole
@@ -142,6 +143,44 @@ def test_a_schema_becomes_an_instruction_where_there_is_only_json_mode(gateway, 
     assert ask(gateway, "openai-chat", "deepseek/m", response_format=wanted).emulated == ["response_format"]
     assert provider.body["response_format"] == {"type": "json_object"}
     assert '"answer"' in provider.body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_json_by_instruction_loses_its_fence_and_prose_is_no_success_for_a_strict_client(
+    gateway, provider, streamed
+):
+    wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"type": "array"}}}
+
+    def answer(*pieces, strict="false"):
+        provider.answer(says(*pieces))
+        return ask(
+            gateway,
+            "openai-chat",
+            "deepseek/m",
+            streamed,
+            {"x-dragoman-strict": strict},
+            response_format=wanted,
+        )
+
+    assert answer("`", "``json\n[1,", " 2]\n```", strict="true").outcome.text == "[1, 2]"
+    assert answer("[1,", " 2]", strict="true").outcome.text == "[1, 2]"
+    assert "not JSON" in answer("Sure!", strict="true").outcome.error
+    assert log_of(gateway, answer("Sure!"))["reply_dropped"] == ["output format"]
+
+
+@pytest.mark.parametrize(("limit", "reason"), [(5, "length"), (6, "stop")])
+def test_a_finish_that_is_inferred_tells_when_the_limit_was_reached(gateway, provider, limit, reason):
+    provider.answer(whole(chat_reply(finish=None, content="Hi")))
+    reply = ask(gateway, "openai-chat", "openai-chat/m", max_tokens=limit)
+    assert reply.json["choices"][0]["finish_reason"] == reason
+
+
+def test_vectors_of_another_model_are_reported_or_refused(gateway, provider):
+    provider.answer(whole({"data": [{"index": 0, "embedding": [1.0]}], "usage": {"prompt_tokens": 1}}))
+    body = {"model": "sturdy", "input": "a"}
+    assert gateway.post("/v1/embeddings", body).dropped == ["model"]
+    assert gateway.post("/v1/embeddings", body, {"x-dragoman-strict": "true"}).status >= 400
+    assert len(provider.seen) == 1
 
 
 def test_an_enum_answer_loses_its_quotes(gateway, provider):

@@ -37,6 +37,7 @@ def served(process, path="/v1/messages", body=HI):
 
 def test_an_agent_gets_one_model_and_a_narrow_key_that_ends_with_it(start, agent, gateway, remote, provider):
     own = {"ANTHROPIC_API_KEY": "mine", "COPY": gateway.key, "EDITOR": "ed"}
+    own |= {"DEEPSEEK_API_KEY": "mine", "DRAGOMAN_DATABASE_URL": "mine"}
     process = start(
         "run", "--model", "gemini/m", "--", agent, "--help", "--model", "x", "--", **remote, **own
     )

@@ -188,6 +188,18 @@ def test_a_hedge_races_the_slow_model_and_both_are_billed(gateway, provider, bac
     assert budget["held_usd"] == 0 and budget["spent_usd"] == log["cost_usd"]
 
 
+def test_a_model_that_hangs_is_rescued_and_its_prompt_is_billed(gateway, provider, backup):
+    route = policy(gateway, "a/hanging", "b/cheap")
+    ask(gateway, "gemini", route, True)  # So that it is known to be quick.
+    provider.answer(Answer([600]))
+    backup.answer(says("Backup"))
+    with ThreadPoolExecutor(8) as crowd:  # One slow call alone is no sign of a hang.
+        reply, *_ = crowd.map(lambda _: ask(gateway, "gemini", route, True), range(8))
+    log = log_of(gateway, reply)
+    assert reply.outcome.text == "Backup" and provider.seen[0].hung_up.wait(10)
+    assert "seems to hang" in log["attempts"][1]["reason"] and log["estimated"] and log["input_tokens"] > 10
+
+
 def test_hanging_up_ends_both_sides_of_a_hedge(gateway, provider, backup):
     key, route = new_key(gateway, budget_usd=100), policy(gateway, "a/dear", "b/cheap", hedge_after=0.05)
     provider.answer(Answer([600]))

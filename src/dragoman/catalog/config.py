@@ -244,6 +244,10 @@ def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
         raise ConfigError("is not UTF-8 text; save it as UTF-8") from None
 
 
+def variables_named_in(path: Path | None) -> list[str]:
+    return _VARIABLE.findall(path.read_text("utf-8", "replace")) if path and path.is_file() else []
+
+
 def parse_config(text: str, environment: Mapping[str, str]) -> Config:
     try:
         document = _expand(tomllib.loads(text), "", environment)

@@ -12,6 +12,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import quote
 
+from dragoman.catalog.config import variables_named_in
+from dragoman.catalog.presets import presets
 from dragoman.cli import places
 from dragoman.cli.admin_client import AdminClient, Refused, connected
 from dragoman.cli.agents import AGENTS, Agent, Session
@@ -56,7 +58,7 @@ def run_agent(
             ):
                 session = Session(home, origin, key, model, card.get("inputTokenLimit"), command[1:])
                 variables, options = AGENTS[name].prepare(session)
-                environment = _inherited(AGENTS[name], access) | variables
+                environment = _inherited(AGENTS[name], access, config) | variables
                 return await _attend([program, *options, *command[1:]], environment)
 
     with visit(common, config) as access:
@@ -93,8 +95,10 @@ async def _key_for(
             warn(f"the agent's key {key['id']} was not revoked: {error}")
 
 
-def _inherited(agent: Agent, access: Access) -> dict[str, str]:
-    hidden = (places.ADMIN_KEY_VARIABLE, *agent.hidden)
+def _inherited(agent: Agent, access: Access, config: Path | None) -> dict[str, str]:
+    """An agent shows its environment to the model when asked, and runs scripts that could spend with it."""
+    keys = (name for preset in presets().providers.values() for name in preset.key_variables)
+    hidden = (places.ADMIN_KEY_VARIABLE, "DRAGOMAN_*_URL", *keys, *variables_named_in(config), *agent.hidden)
     kept = {
         name: value
         for name, value in os.environ.items()

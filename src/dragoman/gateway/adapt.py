@@ -43,6 +43,7 @@ class Plan(Struct, gc=False):
     media: list[Media] = []
     copies: list[Copy] = []  # What it refers to at the provider.
     cached_tokens: int = 0  # Of a prompt's opening that the provider holds.
+    json_by_instruction: bool = False
 
 
 def adapt(original: Request, profile: Profile, native: bool, losses: Losses) -> Plan:
@@ -169,7 +170,7 @@ def _adapt_output(plan: Plan, output: OutputFormat, profile: Profile, native: bo
         losses.emulate(path)
     if output.schema is None:
         if not json_mode:
-            request.output = None
+            request.output, plan.json_by_instruction = None, True
         if not json_mode or (profile.json_mode_needs_mention and not native and not _mentions_json(request)):
             _instruct(request, "Give your final answer as JSON, with nothing around it.", losses)
         return
@@ -179,6 +180,7 @@ def _adapt_output(plan: Plan, output: OutputFormat, profile: Profile, native: bo
     elif "schema" not in profile.has or not free_of_tools:
         is_object = decode_any(output.schema).get("type") == "object"
         request.output = OutputFormat("json") if json_mode and is_object else None
+        plan.json_by_instruction = request.output is None and output.kind != "enum"
         if output.kind == "enum" and native:
             plan.filters.append(Unwrap(None))
         schema = readable(bytes(output.schema))

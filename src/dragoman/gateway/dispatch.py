@@ -14,7 +14,7 @@ from dragoman.catalog.providers import LOCAL
 from dragoman.core.calls import Attempt
 from dragoman.core.errors import Fault, GatewayError, abandoned, internal_error
 from dragoman.gateway.blame import another_model_might_serve, is_lost_copy, most_telling
-from dragoman.gateway.metering import DOES_NOT_FIT, Meter
+from dragoman.gateway.metering import DOES_NOT_FIT, OUTWAITED, Meter
 from dragoman.providers.remote import Remote
 from dragoman.providers.transport import CONNECTION_CLOSED
 from dragoman.resources.copies import Copies
@@ -247,7 +247,7 @@ class Dispatch(Generic[T]):
             self._interrupt(GatewayError(Fault.TIMEOUT, f"timed out after giving no output for {limit:g} s"))
         elif config.rescue and self._left and not self._hedged and provider.name != LOCAL:
             hangs = min(waited, now - vitals.answered_at) > vitals.patience(self._tab.call.streamed, crowd)
-            silence = GatewayError(Fault.TIMEOUT, f"answered nothing for {waited:.0f} s")
+            silence = GatewayError(Fault.TIMEOUT, f"answered nothing for {waited:.0f} s", code=OUTWAITED)
             if hangs and self.hedge(f"Beside {meter.target.name}, which seems to hang", silence):
                 vitals.failed(silence, config.cooldown)
 

@@ -1,12 +1,17 @@
 """Emulations that work on a reply's events."""
 
+import re
+from collections import defaultdict
 from typing import Protocol
 
 import msgspec
 from msgspec import Raw
 
+from dragoman.core.calls import Call
 from dragoman.core.events import CandidateEnd, Cite, Delta, Event, Finish, Logprobs, PartEnd, PartStart
 from dragoman.core.messages import Text, Thinking, ToolCall
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class Filter(Protocol):
@@ -140,3 +145,35 @@ class AnswerFromCall:
         ):
             event = CandidateEnd(index, Finish("stop"), event.extras)
         return [*held, event]
+
+
+class JsonAnswer:
+    """For a model that was only told to answer in JSON: takes off a code fence, and notices prose."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._texts: defaultdict[int, list[str]] = defaultdict(list)
+        self._fenced: dict[int, bool] = {}  # Known from a text's first mark on.
+
+    def __call__(self, events: list[Event]) -> list[Event]:
+        return [passed for event in events for passed in self._convert(event)]
+
+    def _convert(self, event: Event) -> list[Event]:
+        if type(event) is Delta and event.kind == "text":
+            self._texts[event.candidate].append(event.text)
+            if event.text.strip():
+                self._fenced.setdefault(event.candidate, event.text.lstrip().startswith("`"))
+            return [] if self._fenced.get(event.candidate) else [event]
+        if type(event) is PartEnd and self._fenced.pop(event.candidate, False):
+            text = "".join(self._texts[event.candidate]).strip()
+            inner = _FENCED.fullmatch(text)
+            self._texts[event.candidate] = [text := inner[1].strip() if inner else text]
+            return [Delta(event.candidate, "text", text), event]
+        if type(event) is CandidateEnd and event.finish.reason == "stop":
+            try:
+                msgspec.json.decode("".join(self._texts.pop(event.candidate, ())), type=Raw)
+            except (msgspec.DecodeError, RecursionError):
+                self._call.reply_losses.drop("output format")
+                if self._call.strict:
+                    return [CandidateEnd(event.candidate, Finish("failed", "an answer that is not JSON"))]
+        return [event]

@@ -70,6 +70,7 @@ class Generation:
         self._filters = plan.filters
         options = ReadOptions(target.profile.issuer, call.reply_losses, relay_usage=request.wants_report)
         options.translating = request.dialect != remote.side.name
+        options.output_limit = request.max_output_tokens
         if request.tools:
             options.looping = True
             options.tool_names = _aliases(request, target)

@@ -19,6 +19,7 @@ from dragoman.resources.copies import Copy
 from dragoman.routing.health import Vitals
 
 DOES_NOT_FIT = "does_not_fit"
+OUTWAITED = "outwaited"  # It was cancelled for a rescue, and may only have been slow.
 _NO_DEMAND = Demand(0, 0)
 
 
@@ -94,7 +95,7 @@ class Meter:
             self.vitals.probed_at = None
             if is_providers_fault(error) and not (self.copies and is_lost_copy(error)):
                 self.vitals.failed(error, self.cooldown)
-            self._end(self._used(abandoned=error.fault is Fault.ABANDONED))
+            self._end(self._used(abandoned=error.fault is Fault.ABANDONED or error.code == OUTWAITED))
 
     def _used(self, abandoned: bool) -> Usage | None:
         """The provider's counts where it gave any, and estimates for the rest of what it did."""

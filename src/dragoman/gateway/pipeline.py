@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,6 +28,7 @@ from dragoman.gateway.counting import count_tokens
 from dragoman.gateway.demands import embedding_demand, generation_demand
 from dragoman.gateway.dispatch import Dispatch, Dispatcher
 from dragoman.gateway.embedding import Batch, embed_batches, with_stored_files, write_batches
+from dragoman.gateway.filters import JsonAnswer
 from dragoman.gateway.generation import Generation
 from dragoman.gateway.guard import Guard
 from dragoman.gateway.history import without_signatures
@@ -130,6 +131,8 @@ class Gateway:
             if request.safety and remote.side.name != gemini.PROVIDER.name:
                 screened = Screened(Screen(self.rater, self.fetcher, request, tab), request, meter)
             plan, additions = await self.plan_generation(request, meter, remote)
+            if plan.json_by_instruction:
+                plan.filters.insert(0, JsonAnswer(call))
 
             def write(adapted: Request) -> Outgoing:
                 outgoing = remote.side.write_request(adapted, target.model, target.profile, call.losses)
@@ -249,7 +252,7 @@ class Gateway:
             await meter.reserve(demand)
             reply = await embed_batches(batches, meter, remote, call.losses)
             meter.succeed(reply.usage)
-            if reply.usage is None and request.dialect != remote.side.name:
+            if reply.usage is None and not request.dialect == remote.side.name == gemini.PROVIDER.name:
                 call.losses.drop(request.path("usage"))
             return reply
 
@@ -264,6 +267,8 @@ class Gateway:
         meter.copies = stored.copies if stored else []
         if not tab.is_admin:
             Guard(target, meter.copies).check_options(resolved)
+        if _is_in_another_space(target, self.router.route_for(request, tab)[0].targets):
+            call.losses.drop(request.path("model"))
         batches = write_batches(resolved, target, remote, call.losses)
         enforce_strict(call)
         size = sum(len(outgoing.encoded()) for _, outgoing in batches)
@@ -291,6 +296,12 @@ class Gateway:
 async def _admit(request: BaseRequest, tab: Tab) -> None:
     tab.call.requested_model = request.model[:MAX_MODEL_NAME]
     await tab.admit(request.user)
+
+
+def _is_in_another_space(target: Target, route: Sequence[Target]) -> bool:
+    """Vectors of different models cannot be compared, so an index must not take them unawares."""
+    first = next((each for each in route if each.embedding), route[0])
+    return len({(each.config.base_model or each.model).rpartition("/")[2] for each in (first, target)}) > 1
 
 
 def _make_resumable(generation: Generation, dispatch: Dispatch[Generation]) -> Generation:

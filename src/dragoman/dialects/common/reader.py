@@ -61,6 +61,7 @@ class ReadOptions(Struct, gc=False):
     tool_names: Mapping[str, str] = {}
     # The client has tools of its own, so the reply may come back as a step of an open loop.
     looping: bool = False
+    output_limit: int | None = None
 
 
 class Track:

@@ -117,7 +117,9 @@ class ChatReader(ReplyReader):
         """Some providers never give a reason. Their closing counts show that they got to the end."""
         for track in self.tracks.values():
             if track.finish is None and self._counts and (track.size or track.index in self._sequences):
-                track.finish = Finish("tool_calls" if track.called else "stop")
+                limit, made = self.options.output_limit, self._counts.completion_tokens or 0
+                ran_out = limit is not None and made >= limit * len(self.tracks)
+                track.finish = Finish("length" if ran_out else "tool_calls" if track.called else "stop")
                 self._inferred.append(track)
                 self.options.losses.emulate("choices[].finish_reason")
 
