@@ -1,12 +1,18 @@
-"""Start-up time and memory. Each is measured on a fresh process, since freed memory would hide growth."""
+"""Start-up time and memory. Each is measured on a fresh process, since freed memory would hide growth.
+
+`python -m benchmarks.memory [STREAMS]` holds many streams open on one worker.
+"""
 
 import asyncio
+import resource
+import sys
 from dataclasses import replace
 from statistics import median
 
 from benchmarks.conversation import Answer
-from benchmarks.dialects import PROVIDERS, Pair
+from benchmarks.dialects import PAIRS, PROVIDERS, Pair
 from benchmarks.errors import BenchmarkError
+from benchmarks.gateways import dragoman
 from benchmarks.gateways.dragoman import without_routes
 from benchmarks.gateways.process import Contender, Gateway, running
 from benchmarks.mock_provider import MockProvider
@@ -14,11 +20,12 @@ from benchmarks.process_tree import resident_bytes
 from benchmarks.results import Footprint, StalledReader
 from benchmarks.scripts import FloodScript, HeldScript
 from benchmarks.traffic import Traffic, client_session
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, build_workloads
 
 OPEN_STREAM_WORKLOADS = ("small", "agent")  # The second shows whether the request's body is let go.
 
 _OPEN_STREAMS = 192
+_MOST_KB_PER_STREAM = 45
 _SETTLE_SECONDS = 0.5
 _STALL_SECONDS = 2
 
@@ -103,3 +110,34 @@ async def measure_stalled_reader(
 
 def _streamed(workload: Workload) -> Workload:
     return replace(workload, request=replace(workload.request, stream=True), concurrency=1)
+
+
+async def _hold_streams(count: int) -> int:
+    """Each pair of dialects opens its share all at once."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    mock, release, workload = MockProvider(), asyncio.Event(), _streamed(build_workloads(0)["small"])
+    async with (
+        mock.serving(),
+        running(dragoman.contender(PAIRS, []), mock.origin) as gateway,
+        client_session() as session,
+    ):
+        for pair in PAIRS:
+            await Traffic(mock, gateway, pair, workload).run(session, 0)
+        before, streams = await idle_bytes(gateway), []
+        for pair in PAIRS:
+            traffic = Traffic(
+                mock, gateway, pair, workload, HeldScript(PROVIDERS[pair.provider], workload, release)
+            )
+            opened = await asyncio.gather(*(traffic.start(session) for _ in range(count // len(PAIRS))))
+            streams += [(traffic, response) for response in opened]
+        each = (await idle_bytes(gateway) - before) / len(streams) / 1000
+        release.set()
+        for traffic, response in streams:
+            await traffic.finish(response)
+    print(f"{len(streams):,} open streams took {each:.1f} KB each, and all ended whole")
+    return int(each >= _MOST_KB_PER_STREAM)
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(_hold_streams(int(sys.argv[1]) if sys.argv[1:] else 10_000)))

@@ -14,6 +14,7 @@ from dragoman.accounts.purses import Purse, dollars
 from dragoman.accounts.registry import Registry
 from dragoman.cluster.claims import Claims
 from dragoman.core.calls import NANOS_PER_USD
+from dragoman.providers.egress import proxy_for
 from dragoman.store.database import StoreError, until_stored
 
 _CHECK_SECONDS = 0.5
@@ -112,7 +113,7 @@ async def _post(url: str, purse: Purse, alert: str) -> bool:
     }
     try:
         async with aiohttp.request(
-            "POST", url, json=document, timeout=_TIMEOUT, allow_redirects=False
+            "POST", url, json=document, timeout=_TIMEOUT, allow_redirects=False, proxy=proxy_for(url)
         ) as reply:
             if reply.status < 300:
                 return True

@@ -30,6 +30,17 @@ class ConfigError(Exception):
 class ServerConfig(Struct, frozen=True):
     max_body_mb: Annotated[int, Meta(gt=0, le=2048)] = 100
     public_url: Annotated[str, Meta(pattern=r"^https?://[!-~]+$")] | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    drain_seconds: Annotated[float, Meta(ge=0, le=86400)] = 600
+    drain_delay_seconds: Annotated[float, Meta(ge=0, le=3600)] = 0
+    header_timeout: Seconds = 30
+    body_timeout: Seconds = 60
+    send_timeout: Seconds = 120
+    idle_timeout: Seconds = 3630  # Longer than a load balancer's, so that it is the one to close.
+    max_calls: Positive | None = None
+    max_bodies_mb: Positive | None = None
+    max_lag_seconds: Seconds = 1
 
 
 class StoreConfig(Struct, frozen=True):

@@ -14,6 +14,7 @@ from dragoman.cli.output import check_format
 from dragoman.cli.terminal import CommandError
 from dragoman.cli.visits import Access, running_gateway
 from dragoman.core.errors import GatewayError
+from dragoman.providers.egress import proxy_for, trust_named_authorities
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ class AdminClient:
         origin = self.access.origin
         try:
             async with self._session.request(
-                method, origin + path, allow_redirects=False, **options
+                method, origin + path, allow_redirects=False, proxy=proxy_for(origin), **options
             ) as reply:
                 if reply.status == 401:
                     kind = "admin key" if self.access.is_admin else "key"
@@ -45,6 +46,10 @@ class AdminClient:
                 if reply.status >= 300:
                     raise Refused(msgspec.json.decode(await reply.read())["error"]["message"], reply.status)
                 yield reply
+        except aiohttp.ClientSSLError:
+            raise CommandError(
+                f"TLS failed with {origin}; for a private authority, set SSL_CERT_FILE"
+            ) from None
         except (aiohttp.ClientError, TimeoutError):
             raise CommandError(f"no gateway answers at {origin}") from None
         except (msgspec.DecodeError, KeyError, TypeError):
@@ -73,6 +78,7 @@ class AdminClient:
 
 @contextlib.asynccontextmanager
 async def connected(access: Access) -> AsyncIterator[AdminClient]:
+    trust_named_authorities()
     headers = {"Authorization": f"Bearer {access.key}"}
     async with aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT) as session:
         yield AdminClient(session, access)

@@ -31,6 +31,8 @@ def serve(
     port: Annotated[int, Parameter(help="The port to listen on; 0 picks a free one.")] = 8400,
     data_dir: DataDir = None,
     workers: Annotated[int, Parameter(help="The number of processes.")] = 1,
+    tls_cert: Annotated[Path | None, Parameter(help="A PEM certificate chain, to serve HTTPS.")] = None,
+    tls_key: Annotated[Path | None, Parameter(help="Its key, unless that is in the same file.")] = None,
 ) -> None:
     """Start the gateway."""
     from dragoman.cli.serve import run_server
@@ -39,7 +41,7 @@ def serve(
         raise CommandError("--workers: expected a number from 1 to 256")
     if not 0 <= port < 2**16:
         raise CommandError("--port: expected a number from 0 to 65535")
-    run_server(config, host, port, data_dir, workers)
+    run_server(config, host, port, data_dir, workers, tls_cert, tls_key)
 
 
 @app.command

@@ -42,6 +42,11 @@ def address_file(folder: Path) -> Path:
     return folder / "gateway.url"
 
 
+def stopping_file(folder: Path) -> Path:
+    """Where a gateway that drains tells the next one by what time it will have left."""
+    return folder / "gateway.stopping"
+
+
 def save_admin_key(folder: Path, key: str) -> None:
     descriptor = os.open(admin_key_file(folder), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     with open(descriptor, "w") as file:

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from dragoman.cli.terminal import CommandError
+from dragoman.server import running
 
 # Is given its slot, and what to call once it serves.
 Work = Callable[[int, Callable[[], None]], None]
@@ -20,16 +21,22 @@ _RESTART_SECONDS = 1
 _logger = logging.getLogger("dragoman")
 
 
-def stop_with_parent(stopped: asyncio.Event) -> None:
-    """So that killing the first process leaves no worker behind."""
-    if parent := multiprocessing.parent_process():
-        loop = asyncio.get_running_loop()
+def stop_signals() -> tuple[asyncio.Event, asyncio.Event]:
+    """One event that says to drain, and one that says to stop at once."""
+    hurry = asyncio.Event()
+    if not (parent := multiprocessing.parent_process()):
+        return running.stop_signal(hurry), hurry
+    # Only the first process counts signals: a service manager may send the same one to every process.
+    stopped, loop = running.stop_signal(), asyncio.get_running_loop()
 
-        def orphaned() -> None:
-            loop.remove_reader(parent.sentinel)
-            stopped.set()
+    def stop_now() -> None:
+        loop.remove_reader(parent.sentinel)
+        stopped.set()
+        hurry.set()
 
-        loop.add_reader(parent.sentinel, orphaned)
+    loop.add_signal_handler(signal.SIGUSR1, stop_now)
+    loop.add_reader(parent.sentinel, stop_now)  # Killing the first process leaves no worker behind.
+    return stopped, hurry
 
 
 class Supervisor:
@@ -43,8 +50,9 @@ class Supervisor:
         self._context = multiprocessing.get_context("fork")
         self._children: dict[int, BaseProcess] = {}
         self._stopping = False
+        self._woken, self._wake = os.pipe()
 
-    def run(self, on_ready: Callable[[], None]) -> None:
+    def run(self, on_ready: Callable[[], None], on_stop: Callable[[], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._pass_on)
         try:
@@ -59,12 +67,13 @@ class Supervisor:
         finally:
             if not self._stopping:
                 self._pass_on(signal.SIGTERM, None)
+            on_stop()
             for child in self._children.values():
                 child.join()
 
     def _keep_replacing(self) -> None:
         while not self._stopping:
-            wait([child.sentinel for child in self._children.values()])
+            wait([self._woken, *(child.sentinel for child in self._children.values())])
             for slot, child in list(self._children.items()):
                 if not self._stopping and not child.is_alive():
                     _logger.error("Worker %d ended with code %s, and is started again", slot, child.exitcode)
@@ -73,7 +82,9 @@ class Supervisor:
                         time.sleep(_RESTART_SECONDS)
 
     def _pass_on(self, number: int, _: object) -> None:
-        self._stopping = self._stopping or number != signal.SIGHUP
+        if number != signal.SIGHUP:
+            number, self._stopping = signal.SIGUSR1 if self._stopping else number, True
+            os.write(self._wake, b".")
         for child in self._children.values():
             if child.pid and child.is_alive():
                 os.kill(child.pid, number)

@@ -69,8 +69,11 @@ class Background:
             ):
                 yield self
         finally:
-            self._stopping = True
-            await asyncio.gather(*map(self._cancel_here, list(self.jobs)))
+            await self.interrupt()
+
+    async def interrupt(self) -> None:
+        self._stopping = True
+        await asyncio.gather(*map(self._cancel_here, list(self.jobs)))
 
     async def start(self, turn: Turn, request: Request, tab: Tab, writer: BackgroundWriter) -> Job:
         """Sets `turn.reply` to its announcement. Unless this raises, the job puts the call in the ledger."""

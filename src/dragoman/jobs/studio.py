@@ -40,6 +40,12 @@ class Studio:
         self.gateway = gateway
         self.shelf = shelf
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._ordering: set[asyncio.Task[Any]] = set()
+
+    @property
+    def has_orders(self) -> bool:
+        """Whether stopping would lose work. A video that has begun is followed again at the next start."""
+        return bool(self._ordering)
 
     def run(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """The provider bills what it has begun, so the work goes on if the client hangs up."""
@@ -50,6 +56,7 @@ class Studio:
 
     def _ended(self, task: "asyncio.Task[Any]") -> None:
         self._tasks.discard(task)
+        self._ordering.discard(task)
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, GatewayError):
             internal_error(error)
 
@@ -87,6 +94,8 @@ class Studio:
     async def order(self, request: MediaRequest, meter: Meter, remote: Remote) -> tuple[MediaCall, Demand]:
         """Writes the provider's request, and holds the most that it can cost."""
         target, call = meter.target, meter.tab.call
+        if (task := asyncio.current_task()) and task in self._tasks:
+            self._ordering.add(task)
         if remote.side.media is None or target.provider.name == LOCAL:
             raise unsupported("model", f"generating {'images' if request.medium == 'image' else 'video'}")
         side = remote.side.media

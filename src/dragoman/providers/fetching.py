@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Sequence
+from contextvars import ContextVar
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Any
 
@@ -11,6 +12,7 @@ from yarl import URL
 
 from dragoman.catalog.config import MediaConfig
 from dragoman.core.errors import Fault, GatewayError, bad_upstream, invalid
+from dragoman.providers.egress import proxy_for
 
 _MAX_REDIRECTS = 5
 _AT_ONCE = 8
@@ -18,6 +20,7 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 # Older Pythons call the first global. The second is Azure's metadata service, at a public-looking address.
 _ALSO_PRIVATE = (IPv4Network("192.0.0.0/24"), IPv4Network("168.63.129.16/32"))
+_TO_PROXY = ContextVar("to_proxy", default=False)
 
 
 class _PrivateAddress(OSError):
@@ -48,13 +51,38 @@ class Fetcher:
     def _socket(self, found: Any) -> socket.socket:
         """Every connection passes here with its final address, so no redirect or DNS answer gets round it."""
         family, kind, protocol, _, (host, *_) = found
+        if not _TO_PROXY.get():
+            self._check(host)
+        return socket.socket(family, kind, protocol)
+
+    def _check(self, host: str) -> None:
         try:
             address = ip_address(host)
         except ValueError:
             raise _PrivateAddress from None
         if not (is_public(address) or any(address in network for network in self._allowed)):
             raise _PrivateAddress
-        return socket.socket(family, kind, protocol)
+
+    async def _by_proxy(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """A proxy is given the address that was checked. It might resolve the name to another."""
+        url = request.url
+        if not (proxy := proxy_for(url)):
+            return await send(request)
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
+            host = str(min(found, key=lambda each: each[0] != socket.AF_INET)[4][0])
+            self._check(host)
+        except OSError as error:
+            raise aiohttp.ClientConnectorError(request.connection_key, error) from None
+        request.url, request.server_hostname = url.with_host(host), url.raw_host
+        request.update_proxy(proxy, None, None)
+        token = _TO_PROXY.set(True)
+        try:
+            return await send(request)
+        finally:
+            _TO_PROXY.reset(token)
 
     def _session(self, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
@@ -62,6 +90,7 @@ class Fetcher:
             timeout=timeout,
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "dragoman"},
+            middlewares=[self._by_proxy],
         )
 
     async def stream(self, url: str) -> AsyncIterator[bytes]:

@@ -17,6 +17,7 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
+from dragoman.providers.egress import proxy_for
 from dragoman.providers.transport import Address, Body, Refusal, Transport, retry_after
 
 _COMMON_HEADERS = {
@@ -95,7 +96,13 @@ class Remote:
         timeout = aiohttp.ClientTimeout(connect=config.connect_timeout, sock_read=config.timeout)
         try:
             async with aiohttp.request(
-                method, url, headers=sent, data=data, timeout=timeout, allow_redirects=False
+                method,
+                url,
+                headers=sent,
+                data=data,
+                timeout=timeout,
+                allow_redirects=False,
+                proxy=proxy_for(url),
             ) as reply:
                 if reply.status >= 400:
                     error = self.side.read_error(reply.status, await reply.read())

@@ -23,6 +23,7 @@ from yarl import URL
 
 from dragoman.core.errors import Fault, GatewayError, bad_upstream
 from dragoman.dialects.common.reader import CUT_OFF
+from dragoman.providers.egress import proxy_for, proxy_headers, trust_named_authorities
 
 CONNECTION_CLOSED = "connection_closed"
 MAX_REPLY_BYTES = 512 * 2**20
@@ -43,11 +44,15 @@ class Address:
     def __init__(
         self, url: URL, headers: Mapping[str, str], connect_limit: float, silence_limit: float
     ) -> None:
+        proxy = proxy_for(url)
         self.request = aiohttp.ClientRequest(
-            "POST", url, headers=CIMultiDict(headers), loop=asyncio.get_running_loop()
+            "POST", url, headers=CIMultiDict(headers), loop=asyncio.get_running_loop(), proxy=proxy
         )
         self.request_line = f"POST {url.raw_path_qs} HTTP/1.1"
         self.headers = self.request.headers
+        if proxy and url.scheme == "http":  # There is no tunnel, so each request speaks to the proxy.
+            self.request_line = f"POST {self.request.url} HTTP/1.1"
+            self.headers.update(proxy_headers(proxy))
         self.timeout = aiohttp.ClientTimeout(connect=connect_limit, ceil_threshold=float("inf"))
         self.silence_limit = silence_limit
 
@@ -226,6 +231,7 @@ class Transport:
     """One pool of connections for all providers. Make it inside the event loop."""
 
     def __init__(self) -> None:
+        trust_named_authorities()
         self._connector = aiohttp.TCPConnector(limit=0)
         protocol: type[ResponseHandler] = _Protocol
         self._connector._factory = partial(protocol, asyncio.get_running_loop())
@@ -278,6 +284,10 @@ class Transport:
 
 def _cause(error: Exception) -> str:
     """Without the address, which is the operator's business."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return "the proxy accepts no connection"
     if isinstance(error, aiohttp.ClientSSLError):
         return "its TLS certificate or handshake failed"
     if isinstance(error, aiohttp.ClientConnectorDNSError):

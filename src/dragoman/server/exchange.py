@@ -27,6 +27,9 @@ from dragoman.jobs.background import Background
 from dragoman.jobs.batches import Batches
 from dragoman.jobs.studio import Studio
 from dragoman.resources.shelf import Shelf
+from dragoman.server.bodies import UNCHECKED_BYTES, check_values
+from dragoman.server.connections import close_after
+from dragoman.server.load import Load
 from dragoman.server.reloading import Reloader
 from dragoman.telemetry.observer import Telemetry
 
@@ -34,6 +37,7 @@ R = TypeVar("R", bound=BaseRequest)
 
 JSON = "application/json"
 _MAX_REPORT_LENGTH = 3000  # Proxies refuse replies with more than 4 to 8 KB of headers.
+_SMALL_BODY_BYTES = 2**14  # No more than an open call costs anyway, so it is not counted.
 _HEADER_SAFE = "/:@[]*$+=~"
 _BUDGET_HEADERS = {
     "key": ("X-Key-Limit-USD", "X-Key-Limit-Remaining-USD", "X-Key-Limit-Warning"),
@@ -53,11 +57,13 @@ class Services(Struct, frozen=True):
     reloader: Reloader
     background: Background
     telemetry: Telemetry
+    load: Load
 
 
 class Exchange:
     __slots__ = (
         "_recorded",
+        "body_bytes",
         "books",
         "call",
         "client",
@@ -80,6 +86,7 @@ class Exchange:
         self.client = client
         self.call = Call(client.name)
         self.path_values: dict[str, str] = {}
+        self.body_bytes = 0  # Its share of the load.
         self._recorded = False
 
     def open_tab(self, key: Key) -> None:
@@ -125,8 +132,8 @@ class Exchange:
     async def body(self) -> bytes:
         """Reads the body without keeping it, as `request.read()` would for as long as a stream lasts."""
         http = self.http
-        if (http.content_length or 0) > self.max_body:
-            raise self._too_large()
+        if (announced := http.content_length or 0) > _SMALL_BODY_BYTES:
+            self._check_size(announced)
         if "Expect" in http.headers:
             await self.invite_body()
         content, pieces, size = http.content, [], 0
@@ -134,11 +141,20 @@ class Exchange:
             while not content.at_eof():
                 pieces.append(await content.readany())
                 size += len(pieces[-1])
-                if size > self.max_body:
-                    raise self._too_large()
+                if size > _SMALL_BODY_BYTES:
+                    self._check_size(size)
+                    self.count_body(size)
         except (HttpProcessingError, web.RequestPayloadError):
             raise malformed("", "its encoding is damaged or incomplete") from None
-        return b"".join(pieces).removeprefix(b"\xef\xbb\xbf")
+        body = b"".join(pieces)
+        if size > UNCHECKED_BYTES:
+            pieces.clear()
+            check_values(body)
+        return body.removeprefix(b"\xef\xbb\xbf")
+
+    def count_body(self, size: int) -> None:
+        self.services.load.body_bytes += size - self.body_bytes
+        self.body_bytes = size
 
     async def invite_body(self) -> None:
         if "Expect" in self.http.headers:
@@ -153,10 +169,12 @@ class Exchange:
         secure = self.http.headers.get("X-Forwarded-Proto", self.http.scheme) == "https"
         return f"{'https' if secure else 'http'}://{quote(self.http.host, '[]:')}"
 
-    def _too_large(self) -> GatewayError:
-        return GatewayError(
-            Fault.TOO_LARGE, f"The request body is larger than the limit of {self.max_body >> 20} MiB"
-        )
+    def _check_size(self, size: int) -> None:
+        if size > self.max_body:
+            raise GatewayError(
+                Fault.TOO_LARGE, f"The request body is larger than the limit of {self.max_body >> 20} MiB"
+            )
+        self.services.load.check_room(size - self.body_bytes, self.body_bytes)
 
     def model_cards(self) -> list[ModelCard]:
         return self.gateway.router.cards(self.tab)
@@ -199,6 +217,8 @@ class Exchange:
         return self.respond(encode(document))
 
     def refuse(self, error: GatewayError) -> web.Response:
+        # Their frames hold the body, in a cycle that only a rare collection would free.
+        error.__context__ = error.__cause__ = None
         self.call.error = error.with_traceback(None)
         if not self.call.operation:
             self.services.telemetry.tally.add_refusal(error)
@@ -209,6 +229,9 @@ class Exchange:
         if self.call.bodies is not None:
             self.call.keep_body("reply", body, anew=True)
         self.close_failed_call()
+        if "Content-Encoding" in self.http.headers and not self.http.content.is_eof():
+            close_after(self.http)
+            self.http.protocol.close()  # The rest is thrown away as it comes, without being unpacked.
         return web.Response(status=reply.status, body=body, headers=headers)
 
 

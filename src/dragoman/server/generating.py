@@ -20,6 +20,7 @@ from dragoman.dialects.common.sides import ReplyWriter
 from dragoman.gateway.generation import Generation
 from dragoman.server.exchange import Exchange
 from dragoman.server.keeping import Keeping, in_background
+from dragoman.server.load import stopping
 
 # Given a request and its body: the request with its history in place, and its turn if that is to be stored.
 Converse = Callable[[Exchange, Request, bytes], Awaitable[tuple[Request, Turn | None]]]
@@ -66,6 +67,8 @@ async def generate(
         if streaming:
             if generation.done and not generation.resume:
                 return exchange.respond(writer.stream(generation.opening), writer.content_type)
+            if exchange.body_bytes and not generation.resume:
+                exchange.count_body(0)
             # In a task of its own, each event wakes a few coroutines and not the whole chain of handlers.
             return await asyncio.create_task(_stream(exchange, generation, writer))
         first = generation.opening[0]
@@ -121,7 +124,11 @@ async def _stream(exchange: Exchange, generation: Generation, writer: ReplyWrite
         generation.close()
         exchange.close_failed_call()
         return response
-    except Exception as error:  # noqa: BLE001 - the status has gone out, so only an event can say it failed
+    except (Exception, asyncio.CancelledError) as error:  # The status has gone out, so an event must tell.
+        if isinstance(error, asyncio.CancelledError):
+            if not exchange.services.load.cutting:
+                raise
+            error = stopping()
         generation.close()
         call.error = error if isinstance(error, GatewayError) else internal_error(error)
         exchange.close_failed_call()

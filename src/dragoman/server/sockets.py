@@ -1,11 +1,20 @@
 """The listening sockets, which are bound before any worker starts."""
 
 import contextlib
+import ctypes
 import errno
+import select
 import socket
+import struct
 import sys
 
 BACKLOG = 4096
+
+# The kernel would take megabytes for a client that reads nothing, and all of it has to be translated.
+_UNSENT_BYTES = 2**18
+_SO_ATTACH_FILTER, _SO_DETACH_FILTER = 26, 27
+# Classic BPF: load the TCP flags; if SYN is set drop the packet, or else keep all of it.
+_DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 2**32 - 1))
 
 
 def bind(host: str, port: int, workers: int = 1) -> list[list[socket.socket]]:
@@ -34,6 +43,8 @@ def _bind_all(host: str, port: int, shared: bool) -> list[socket.socket]:
                     each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shared)
                 if family == socket.AF_INET6:
                     each.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, True)
+                with contextlib.suppress(AttributeError, OSError):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
                 each.bind((address, port))
             except OSError as error:
                 # A name such as localhost can have an address of a kind that is switched off.
@@ -47,6 +58,27 @@ def _bind_all(host: str, port: int, shared: bool) -> list[socket.socket]:
     return sockets
 
 
-def origin_of(sockets: list[socket.socket], host: str) -> str:
+def hold_off_new(listening: socket.socket) -> None:
+    """On Linux, lets handshakes finish but none begin. Their clients try again, and find the port closed."""
+    if sys.platform == "linux":
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _DROP_SYN))
+        program = struct.pack("HP", len(_DROP_SYN), ctypes.addressof(code))
+        with contextlib.suppress(OSError):
+            listening.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+
+
+def have_queue(listening: list[socket.socket]) -> bool:
+    return bool(select.select(listening, [], [], 0)[0])
+
+
+def stop_listening(listening: socket.socket) -> None:
+    """On Linux, in every process that holds it. The slot's next worker can listen on it again."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            listening.shutdown(socket.SHUT_RD)
+            listening.setsockopt(socket.SOL_SOCKET, _SO_DETACH_FILTER, 0)
+
+
+def origin_of(sockets: list[socket.socket], host: str, scheme: str = "http") -> str:
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
-    return f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{sockets[0].getsockname()[1]}"
+    return f"{scheme}://{f'[{reachable}]' if ':' in reachable else reachable}:{sockets[0].getsockname()[1]}"
