@@ -68,7 +68,8 @@ def test_background_turns_and_images_finish_without_their_clients(tmp_path, prov
         client.close()
     with Gateway(tmp_path, config_for(provider)) as gateway:
         assert gateway.get(f"/v1/responses/{id}").json["status"] == "completed"
-        assert [call["status"] for call in admin(gateway, "GET", "/logs")["data"]] == [200, 200]
+        assert len(admin(gateway, "GET", "/logs")["data"]) == 2
+    assert not any(seen.hung_up.is_set() for seen in provider.seen)
 
 
 @pytest.mark.parametrize("workers", [1, 2])

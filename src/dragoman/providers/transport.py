@@ -23,6 +23,7 @@ from yarl import URL
 
 from dragoman.core.errors import Fault, GatewayError, bad_upstream
 from dragoman.dialects.common.reader import CUT_OFF
+from dragoman.providers.connecting import Connector
 from dragoman.providers.egress import proxy_for, proxy_headers, trust_named_authorities
 
 CONNECTION_CLOSED = "connection_closed"
@@ -53,7 +54,7 @@ class Address:
         if proxy and url.scheme == "http":  # There is no tunnel, so each request speaks to the proxy.
             self.request_line = f"POST {self.request.url} HTTP/1.1"
             self.headers.update(proxy_headers(proxy))
-        self.timeout = aiohttp.ClientTimeout(connect=connect_limit, ceil_threshold=float("inf"))
+        self.timeout = aiohttp.ClientTimeout(total=connect_limit)
         self.silence_limit = silence_limit
 
     def adding(self, headers: Mapping[str, str]) -> "Address":
@@ -232,7 +233,7 @@ class Transport:
 
     def __init__(self) -> None:
         trust_named_authorities()
-        self._connector = aiohttp.TCPConnector(limit=0)
+        self._connector = Connector()
         protocol: type[ResponseHandler] = _Protocol
         self._connector._factory = partial(protocol, asyncio.get_running_loop())
         self._open_calls: set[HttpBody] = set()
@@ -263,7 +264,7 @@ class Transport:
         try:
             return await self._connector.connect(address.request, [], address.timeout)
         except TimeoutError:
-            cause = f"no connection within {address.timeout.connect:g} s"
+            cause = f"no connection within {address.timeout.total:g} s"
         except (*_NETWORK_ERRORS, UnicodeError) as error:
             cause = _cause(error)
         raise GatewayError(Fault.UNAVAILABLE, f"could not be reached: {cause}")
@@ -272,6 +273,7 @@ class Transport:
         """One timer for all calls."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
+            self._connector.age(_SWEEP_SECONDS)
             for body in list(self._open_calls):
                 body.age(_SWEEP_SECONDS)
 
