@@ -14,8 +14,11 @@ from aiohttp import web
 from dragoman.catalog.config import ServerConfig
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.server.load import Load
+from dragoman.server.running import release_memory
 
 _SWEEP_SECONDS = 0.5
+_RELEASE_SECONDS = 30
+_MOST_CALLS_FOR_RELEASE = 500  # With more, a collection would be a pause that streams show.
 _BODY_STEP_BYTES = 1024  # Less is no progress, or a trickle could hold a connection for ever.
 # aiohttp logs a malformed request with its first line, which can hold a key.
 _SILENT = logging.Logger("dragoman.http", logging.CRITICAL)
@@ -93,6 +96,7 @@ class Connections(web.Server):
         self._timer: asyncio.TimerHandle | None = None
         self._requests_seen = 0
         self._active_at = float("-inf")
+        self._released_at = time.monotonic()
 
     def __call__(self) -> Connection:
         self._active_at = time.monotonic()
@@ -130,6 +134,9 @@ class Connections(web.Server):
         if self._config() is not load.config:
             load.configure(self._config())
         self.quiet_for()
+        if self._active_at - self._released_at > _RELEASE_SECONDS and load.calls < _MOST_CALLS_FOR_RELEASE:
+            self._released_at = time.monotonic()
+            release_memory()
         # Near the limit of descriptors, the oldest idle connections make way for calls.
         surplus = load.calls + load.connections - load.descriptors * 9 // 10
         for connection, transport in list(self.open.items()):

@@ -33,6 +33,13 @@ def tune_process() -> None:
     gc.set_threshold(10_000)
 
 
+def release_memory() -> None:
+    """The tuning above would keep the memory of the worst moment for good."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def raise_descriptor_limit() -> None:
     if sys.platform != "win32":
         import resource
