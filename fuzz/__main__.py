@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import os
 import resource
 import sys
@@ -83,6 +84,7 @@ def main() -> int:
     parser.add_argument("--findings", type=Path, default=Path(".fuzz_cache"), help="where inputs are saved")
     parser.add_argument("--unguided", action="store_true", help="without atheris")
     options = parser.parse_args()
+    logging.disable()  # The gateway reports each damaged line that it skips.
     only_served = options.targets and all(each.startswith(("http", "admin")) for each in options.targets)
     instrumented = contextlib.nullcontext()
     if not (options.unguided or only_served):
