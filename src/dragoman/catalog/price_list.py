@@ -10,7 +10,7 @@ from dragoman.catalog.config import ModelConfig, RatesConfig
 from dragoman.catalog.prices import FREE, Price, Rates, highest, rate
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice, Provider
+    from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, Provider
 
 _MILLION = 10**6
 # Its name for a rate -> our bucket, and how many units the rate is for.
@@ -46,7 +46,30 @@ def listed_models(provider: str) -> "list[ModelInfo]":
 def find_listing(provider: str, model: str) -> "ModelInfo | None":
     if not provider:
         return None
-    return _providers()[provider].find_model(model, all_providers=list(_providers().values()))
+    listed, name = _providers()[provider], model.lower()
+    by_name, patterns = _index(provider)
+    first = by_name.get(name, len(listed.models))
+    first = next((at for at, pattern in patterns if at < first and pattern.is_match(name)), first)
+    if first < len(listed.models):
+        return listed.models[first]
+    return listed.find_model(model, all_providers=list(_providers().values()))
+
+
+@cache
+def _index(provider: str) -> "tuple[dict[str, int], list[tuple[int, MatchLogic]]]":
+    """Models' places in the list, by exact name and by pattern.
+
+    The library tries every model in turn, which takes quadratic time for a list of them all.
+    """
+    by_name: dict[str, int] = {}
+    patterns = []
+    for at, model in enumerate(listed_models(provider)):
+        for clause in getattr(model.match, "or_", [model.match]):
+            if name := getattr(clause, "equals", None):
+                by_name.setdefault(name.lower(), at)
+            else:
+                patterns.append((at, clause))
+    return by_name, patterns
 
 
 class Pricing:
@@ -76,7 +99,7 @@ class Pricing:
             moment = datetime.fromtimestamp(minute * 60, UTC)
             # With `auto`, the account's settings at the provider choose.
             tiers = (tier, None, "priority") if tier == "auto" else (tier, None)
-            prices = [self._look_up(moment, each) for each in tiers]
+            prices = [self._look_up(moment, each) for each in dict.fromkeys(tiers)]
             self._by_tier[tier] = prices[0], prices[0] and highest([price for price in prices if price])
         return self._by_tier[tier]
 
