@@ -4,10 +4,12 @@ import json
 from datetime import timedelta
 
 import pytest
+from google import genai
 from google.genai import errors, types
 
 from tests.support.accounts import admin, new_key
-from tests.support.dialects import PROVIDERS, ask, says
+from tests.support.dialects import PROVIDERS, ask, provider_config, says
+from tests.support.gateway import Gateway
 from tests.support.provider import whole
 from tests.support.samples import PNG, b64, gemini_tools, user_parts
 from tests.support.uploads import upload
@@ -171,3 +173,15 @@ def test_content_goes_in_full_when_gemini_will_not_hold_it(client, provider):
     cache = cache_for(client, GOOGLE, upload(client, PNG * 2000, "image/png"), "The document")
     assert use(client, cache).text == "Hi"
     assert b64(PNG * 2000) in json.dumps(provider.body) and "cachedContent" not in provider.body
+
+
+def test_a_file_that_caches_hold_counts_once_toward_the_quota(tmp_path, provider):
+    with (
+        Gateway(tmp_path, provider_config(provider.url) + "[files]\nproject_quota_mb = 1") as gateway,
+        genai.Client(api_key=new_key(gateway)["key"], http_options={"base_url": gateway.url}) as client,
+    ):
+        file = upload(client, PNG + bytes(600_000), "image/png")
+        cache_for(client, "openai-chat/m", file)
+        client.files.delete(name=file.name)
+        with pytest.raises(errors.ClientError, match="may take 1 MiB"):
+            upload(client, bytes(600_000), "image/png")
