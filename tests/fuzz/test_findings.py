@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import struct
 
 import pytest
 
@@ -12,6 +13,8 @@ from dragoman.core.replies import Reply
 from dragoman.dialects.common.reader import ReadOptions
 from dragoman.gateway.pipeline import PROVIDER_SIDES
 from dragoman.gateway.preview import preview
+from dragoman.providers.engine.protocol import StartError
+from fuzz.targets import TARGETS
 from fuzz.translation import CLIENTS, check_reply, check_request, framed, models
 from tests.support import bedrock
 from tests.support.dialects import chat_reply
@@ -83,3 +86,18 @@ def test_an_output_item_without_a_type_is_given_one():
     reply = json.dumps({"id": "r", "status": "completed", "output": [{"id": "a"}]}).encode()
     events = PROVIDER_SIDES["openai-responses"].reader(ReadOptions("", Losses())).read_whole(reply)
     assert Reply(events).candidates[0].parts[0].body == {"type": "item", "id": "a"}
+
+
+@pytest.mark.parametrize(
+    ("target", "data"),
+    [
+        ("storage-url", b"s3://bucket/a//b"),
+        ("storage-url", b"s3://bucket?endpoint=http://["),
+        ("storage-url", b"s3://\xff"),
+        ("database-url", b"postgresql://db.invalid/a?port=x"),
+        ("gguf", b"GGUF" + struct.pack("<IQQQIQ", 3, 0, 1, 0, 8, 2**63 - 1)),
+    ],
+)
+def test_a_damaged_url_or_model_header_is_refused(target, data):
+    with pytest.raises((GatewayError, StartError), match=r"URL|damaged"):
+        TARGETS[target]().check(data)

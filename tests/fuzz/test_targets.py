@@ -11,9 +11,6 @@ from fuzz.harness import Target, valid_json
 from fuzz.serving import served
 from fuzz.targets import TARGETS
 
-# These have findings that are not mended yet, so only their seeds are run.
-UNMENDED = ("database-url", "gguf", "storage-url")
-
 
 def run(target, count):
     for data in (*target.seeds, *islice(target.inputs(Random(1)), count)):
@@ -24,7 +21,7 @@ def run(target, count):
 @pytest.mark.parametrize("name", TARGETS)
 def test_changed_inputs_are_served_or_refused(name):
     count = 30 if name in ("config", "litellm") else 150
-    assert run(TARGETS[name](), 0 if name in UNMENDED else count) == {}
+    assert run(TARGETS[name](), count) == {}
 
 
 def test_changed_http_requests_are_served_or_refused():

@@ -20,6 +20,13 @@ def _wrong(problem: str) -> GatewayError:
 
 def open_bucket(text: str) -> "ObjectStore":
     """What the URL leaves out comes from the usual AWS variables, or the machine's role."""
+    try:
+        return _open(text)
+    except ValueError:  # Its message could quote the secret.
+        raise _wrong("has a prefix, an endpoint or a character that cannot be used") from None
+
+
+def _open(text: str) -> "ObjectStore":
     from obstore.store import LocalStore, S3Store
 
     scheme, _, rest = text.strip().partition("://")

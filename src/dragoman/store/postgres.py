@@ -40,7 +40,10 @@ def _parse(text: str) -> URL:
 
 
 def postgres_engine(url: str) -> Engine:
-    engine = sqlalchemy.create_engine(_parse(url), pool_pre_ping=True)
+    try:
+        engine = sqlalchemy.create_engine(_parse(url), pool_pre_ping=True)
+    except (ArgumentError, ValueError):
+        raise GatewayError(Fault.INVALID, "The database URL has a host or port that cannot be used") from None
 
     @sqlalchemy.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -28,7 +28,7 @@ def trained_window(model: Path) -> int:
                 if key.partition(b".")[2] == b"context_length":
                     return _number(file, _SCALARS[kind])
                 _skip(file, kind)
-        except (struct.error, KeyError, ValueError, OverflowError) as error:
+        except (struct.error, KeyError, ValueError, OverflowError, OSError, RecursionError) as error:
             raise StartError("its GGUF header is damaged") from error
     raise StartError("its GGUF header gives no context length, so it is not a language model")
 
