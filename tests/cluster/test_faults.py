@@ -13,9 +13,12 @@ import pytest
 from tests.cluster.support import COST, PRICED, Nodes, config_for, needs_fork
 from tests.support import batches
 from tests.support.accounts import admin, eventually, new_key, usage_of
-from tests.support.dialects import ask, says
+from tests.support.batch_provider import BatchProvider
+from tests.support.dialects import PROVIDER_KEY, ask, says
 from tests.support.gateway import Gateway, command
+from tests.support.media import PROMPT, MediaProvider, finished
 from tests.support.nginx import nginx
+from tests.support.provider import MockProvider
 
 # Longer than it takes to be given up for gone. The docs' figure is from a run with 30.
 OUTAGE_SECONDS = float(os.environ.get("OUTAGE_SECONDS", 12))
@@ -24,8 +27,37 @@ pytestmark = needs_fork
 
 
 @pytest.fixture(scope="module")
-def nodes(running_provider, new_store, tmp_path_factory):
-    with Nodes(tmp_path_factory.mktemp("nodes"), config_for(running_provider), new_store()) as nodes:
+def studio():
+    with contextlib.closing(MockProvider()) as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def depot():
+    with contextlib.closing(BatchProvider()) as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def nodes(running_provider, studio, depot, new_store, tmp_path_factory):
+    config = f"""{config_for(running_provider)}
+        [providers.studio]
+        dialect = "gemini"
+        base_url = "{studio.url}"
+        api_key = "{PROVIDER_KEY}"
+        [providers.depot]
+        dialect = "anthropic"
+        base_url = "{depot.url}"
+        api_key = "{PROVIDER_KEY}"
+        batch_api = true
+        batch_discount = 0.5
+        [models."studio/film"]
+        per_video_second = 0.1
+        [models."depot/m"]
+        input_per_million = 1
+        output_per_million = 4
+    """
+    with Nodes(tmp_path_factory.mktemp("nodes"), config, new_store()) as nodes:
         yield nodes
 
 
@@ -60,7 +92,20 @@ def test_a_rolling_restart_fails_no_request(nodes, provider, tmp_path):
     assert usage_of(nodes[0], key)["requests"] == len(replies)
 
 
-def test_a_killed_and_a_frozen_nodes_batches_finish_elsewhere_and_are_billed_once(nodes, provider):
+def at_providers(node, depot):
+    """Begins a video and a provider's batch."""
+    key, earlier = new_key(node, budget_usd=10), len(depot.jobs)
+    path = batches.start(node, key["key"], ["<a>", "<b>"], model="depot/m")
+    video = node.post("/v1beta/models/studio/film:predictLongRunning", PROMPT, key=key["key"]).json["name"]
+    eventually(lambda: len(depot.jobs) > earlier)
+    return key, path, video
+
+
+def test_a_killed_and_a_frozen_nodes_jobs_finish_elsewhere_and_are_billed_once(
+    nodes, provider, studio, depot
+):
+    media, depot.working = MediaProvider(studio, ready=False), True
+    others = [at_providers(nodes[at], depot) for at in range(2)]
     provider.answer(batches.echo(0.1))
     keys, texts = [new_key(nodes[2], budget_usd=1000) for _ in range(2)], batches.numbers(700)
     paths = [batches.start(nodes[at], keys[at]["key"], batches.jsonl(texts)) for at in range(2)]
@@ -70,7 +115,11 @@ def test_a_killed_and_a_frozen_nodes_batches_finish_elsewhere_and_are_billed_onc
     nodes[1].process.send_signal(signal.SIGSTOP)
     try:
         assert all(batches.stats(nodes[2], keys[at]["key"], paths[at])[2] for at in range(2))
+        media.ready, depot.working = True, False
         time.sleep(9)
+        for key, path, video in others:
+            assert batches.answers(batches.results(nodes[2], key["key"], path)) == ["a", "b"]
+            assert "error" not in finished(nodes[2], video, key["key"])
         for key, path in zip(keys, paths, strict=True):
             batches.ended(nodes[2], key["key"], path)
     finally:
@@ -81,6 +130,9 @@ def test_a_killed_and_a_frozen_nodes_batches_finish_elsewhere_and_are_billed_onc
             assert batches.answers(batches.results(node, key["key"], path)) == texts
             assert batches.stats(node, key["key"], path) == (700, 0, 0)
             assert usage_of(node, key)["cost_usd"] == pytest.approx(700 * COST)
+    assert (len(media.orders), len(depot.jobs), len(depot.live)) == (2, 2, 0)
+    eventually(lambda: not any(budget["held_usd"] for budget in admin(nodes[1], "GET", "/budgets")["data"]))
+    assert [usage_of(nodes[0], key)["cost_usd"] for key, _, _ in others] == [pytest.approx(0.8 + COST)] * 2
 
 
 def test_what_a_killed_node_answered_cannot_be_spent_again(nodes, provider):
@@ -103,8 +155,13 @@ def test_without_the_database_leases_serve_and_the_ledger_is_whole_afterwards(
         return ask(node, "openai-chat", PRICED, key=key["key"], max_tokens=50)
 
     assert {call(node, key).status for node in nodes for key in (roomy, tight)} == {200}
+    unused = new_key(nodes[0], budget_usd=0.4, requests_per_minute=60, max_concurrent=10)
     postgres_server.stop()
     try:
+        assert [call(node, unused).status for node in nodes] == [200] * 3
+        unbounded = ask(nodes[1], "openai-chat", PRICED, key=unused["key"])  # It could cost $0.52.
+        assert unbounded.status == 200 and "max" in unbounded.headers["x-dragoman-emulated"]
+        assert 1024 <= provider.body["max_completion_tokens"] <= 8192
         with traffic(nodes[0], roomy, 0.1) as first, traffic(nodes[1], roomy, 0.1) as second:
             spending = [call(nodes[2], tight) for _ in range(150)]
             stored = nodes[2].post("/v1/responses", {"model": PRICED, "input": "Hello"}, key=free["key"])
@@ -123,6 +180,17 @@ def test_without_the_database_leases_serve_and_the_ledger_is_whole_afterwards(
     )
     eventually(lambda: call(nodes[2], tight).status == 200)
     assert nodes[0].get(f"/v1/responses/{stored.json['id']}", key=free["key"]).json["status"] == "completed"
+
+
+def test_a_database_that_hangs_is_one_that_is_down(nodes, provider, postgres_server):
+    key = new_key(nodes[0], budget_usd=100, requests_per_minute=100_000)
+    with traffic(nodes[1], key, 0.1) as replies, ThreadPoolExecutor(20) as pool, postgres_server.frozen():
+        waiting = [pool.submit(nodes[0].get, "/v1beta/files") for _ in range(19)]
+        waiting.append(pool.submit(nodes[0].post, "/admin/keys", {"name": "a"}))
+        assert {each.result(30).status for each in waiting} == {503}
+    assert {reply.status for reply in replies} == {200}
+    eventually(lambda: all(node.get("/admin/usage").status == 200 for node in nodes))
+    eventually(lambda: usage_of(nodes[0], key)["requests"] == len(replies))
 
 
 def test_a_second_node_takes_the_admin_key_that_the_first_one_made(tmp_path_factory, new_store):

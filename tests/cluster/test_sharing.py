@@ -21,9 +21,19 @@ ROUND = 9  # Enough calls to reach every worker.
 
 
 @pytest.fixture(scope="module", params=["nodes", pytest.param("workers", marks=needs_fork)])
-def front(request, running_provider, tmp_path_factory):
-    folder, config = tmp_path_factory.mktemp("cluster"), config_for(running_provider)
-    if request.param == "workers":
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def folder(kind, tmp_path_factory):
+    return tmp_path_factory.mktemp(kind)
+
+
+@pytest.fixture(scope="module")
+def front(request, kind, folder, running_provider):
+    config = config_for(running_provider)
+    if kind == "workers":
         with Gateway(folder, config, workers=3) as gateway:
             yield gateway
     else:
@@ -103,6 +113,13 @@ def test_changes_hold_everywhere_once_they_are_answered(front, provider):
     assert log_of(front, ask(front, "gemini", PRICED, key=key["key"]))["status"] == 200
     admin(front, "DELETE", f"/keys/{key['id']}")
     assert statuses(front, key) == [401] * ROUND
+
+
+def test_a_reload_reaches_every_worker_before_it_is_answered(front, folder, provider):
+    for path in folder.glob("**/config.toml"):
+        path.write_text(f'{path.read_text()}\n[routes]\nadded = ["{PRICED}"]\n')
+    admin(front, "POST", "/reload")
+    assert [ask(front, "gemini", "added").status for _ in range(ROUND)] == [200] * ROUND
 
 
 def test_an_alert_is_sent_by_one_worker(front, provider):

@@ -8,6 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
@@ -41,6 +42,20 @@ class Postgres:
 
     def stop(self):
         self._control("stop", "-m", "immediate")
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """It keeps its connections, and answers nothing."""
+        (parent := psutil.Process(self.pid)).suspend()
+        processes = [parent, *parent.children()]
+        try:
+            for each in processes:
+                each.suspend()
+            yield
+        finally:
+            for each in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.resume()
 
     def new_database(self):
         """Returns its URL."""

@@ -74,6 +74,7 @@ async def open_books(site: Site, admin: AdminKey, config: Config) -> AsyncIterat
             stack.enter_context(cluster.on("ledger", leases.renew))
             stack.enter_context(cluster.on("leases", leases.give_way))
             stack.enter_context(cluster.on("records", leases.reconsider))
+            await leases.reconsider()
             stack.enter_context(background(leases.keep_renewing()))
         alerts = Alerts(registry, claims, config.alerts.webhook_url)
         for work in (ledger.keep_folding(), ledger.keep_pruning(), alerts.keep_watching()):

@@ -44,6 +44,7 @@ class Grant(Struct, kw_only=True):
     amount: int
     spare: int
     short: bool
+    contested: bool  # Another worker is short, so there is no spare for now.
     spent: int  # As the ledger has it.
     used_elsewhere: int
     stranded: int  # Leased to workers that have gone.
@@ -88,17 +89,18 @@ def _others(connection: Connection, member: str, asks: Sequence[Ask]) -> default
 def _grant(ask: Ask, spent: int, others: list[Any], workers: int) -> Grant:
     present = [row for row in others if row.gone_at is None]
     free, need = ask.limit - spent - sum(row.amount for row in others), ask.used + sum(ask.waits)
-    amount, spare = need, 0
+    amount, spare, contested = need, 0, any(row.short for row in present)
     if need > free:
         # A part that no call fits is of no use, unless it is all there is: a last call can be cut to fit.
         useful = ask.waits and (ask.used + min(ask.waits) <= free or not any(row.amount for row in present))
         amount = free if useful else 0
-    elif ask.usual and not any(row.short for row in present):
+    elif ask.usual and not contested:
         spare = max((free - need) // (_SPARE_PARTS * workers), ask.usual if need + ask.usual <= free else 0)
     return Grant(
         amount=max(amount + spare, min(ask.keep, free), ask.used),
         spare=spare,
         short=need > free and bool(ask.waits),
+        contested=contested,
         spent=spent,
         used_elsewhere=sum(row.used for row in present),
         stranded=sum(row.amount for row in others if row.gone_at is not None),

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import get_args
 
 from dragoman.accounts import grants
@@ -26,6 +27,7 @@ _PATIENCE_SECONDS = 8
 _REFUSING_SECONDS = 0.1  # A refusal took a roll call, so it stands for a moment.
 _HEAD_START_SECONDS = 0.001  # Calls that waited take what they were granted before any is given back.
 _LAPSE_SECONDS = FORGOTTEN_SECONDS - 300
+_NEWEST = 100  # Keys, and budgets, of which a worker has a spare before it has served them.
 _UNREACHABLE = (
     "The gateway's database cannot be reached, and this worker has used its part of the key's budget or limit"
 )
@@ -37,7 +39,15 @@ class Leases:
         self._ledger = ledger
         self._directory = directory
         self._shares: dict[str, Share] = {}
-        self.renew = Carpool(self._renew)
+        self._ahead: list[Share] = []
+        self._awaited: set[Share] = set()
+        self._renews_all = False  # A call that waits does not pay for a look at every share.
+        self._joins = cluster.joins
+        self._carpool = Carpool(self._renew)
+
+    async def renew(self) -> None:
+        self._renews_all = True
+        await self._carpool()
 
     def of_budget(self, purse: Purse) -> BudgetShare:
         share = self._shares.get(purse.budget.id)
@@ -78,6 +88,9 @@ class Leases:
             for share, need, _ in wants:
                 share.waits.remove(need)
 
+    def has(self, wants: Sequence[Want]) -> bool:
+        return not _lacking(wants)
+
     async def _obtain(self, wants: Sequence[Want]) -> None:
         asked_others = False
         while lacking := _lacking(wants):
@@ -86,7 +99,8 @@ class Leases:
                     raise share.refusal()
             if self._cluster.cut_off_for:
                 raise TimeoutError
-            await self.renew()
+            self._awaited.update(share for share, _, _ in wants)
+            await self._carpool()
             if short := next((share for share in _lacking(wants) if share.short), None):
                 if asked_others:
                     short.refusing_until = time.monotonic() + _REFUSING_SECONDS
@@ -97,7 +111,9 @@ class Leases:
     async def _renew(self) -> None:
         await asyncio.sleep(_HEAD_START_SECONDS)
         now, cluster = time.monotonic(), self._cluster
-        if not (due := [share for share in self._shares.values() if share.is_due(now)]):
+        shares = self._shares.values() if self._renews_all else [each for each in self._awaited if each.waits]
+        self._awaited, self._renews_all = set(), False
+        if not (due := [share for share in shares if share.is_due(now)]):
             return
         self._ledger.check_writable()
         asks = [share.ask() for share in due]
@@ -115,6 +131,9 @@ class Leases:
 
     async def give_way(self) -> None:
         """Gives back the spare of what other workers are short of."""
+        if self._joins != self._cluster.joins:  # What it had may have been leased to them meanwhile.
+            self._joins = self._cluster.joins
+            _mark_stale(self._shares.values())
         if self._shares:
             wanted = await self._cluster.database.aside(
                 partial(grants.wanted_elsewhere, self._cluster.id), False
@@ -124,10 +143,29 @@ class Leases:
             await self.renew()
 
     async def reconsider(self) -> None:
-        """For when limits have changed."""
+        """For when records have changed."""
         for share in self._shares.values():
-            share.stale, share.refusing_until = True, 0
+            share.reconsider()
+        if self._cluster.works:
+            self._ahead = self._newest()
+            self._want_ahead()
         await self.renew()
+
+    def _newest(self) -> list[Share]:
+        """Leased ahead of use, so that their first call here can be served while the database is down."""
+        keys = islice(reversed(self._directory.keys.values()), _NEWEST)
+        purses = islice(reversed(self._directory.purses.values()), _NEWEST)
+        limits = [(key, metric) for key in keys if not key.revoked_at for metric in get_args(Metric)]
+        return [
+            *(self.of_limit(key, metric) for key, metric in limits if getattr(key, metric)),
+            *(self.of_budget(purse) for purse in purses if purse.budget.hard),
+        ]
+
+    def _want_ahead(self) -> None:
+        for share in self._ahead:
+            share.wanted_at = time.monotonic()
+            if not share.usual:
+                share.usual, share.stale = 1, True
 
     async def read_all(self) -> None:
         """Brings every budget's spend up to date, not only those in use here."""
@@ -137,9 +175,10 @@ class Leases:
     async def keep_renewing(self) -> None:
         while True:
             await asyncio.sleep(_RENEW_SECONDS)
+            self._want_ahead()
             if self._cluster.cut_off_for > _LAPSE_SECONDS:  # The others will soon take its leases for void.
                 for share in self._shares.values():
-                    share.granted = 0
+                    share.granted, share.stale = 0, True
             elif not self._cluster.cut_off_for:
                 with contextlib.suppress(StoreError):  # The ledger reports it.
                     await self.renew()

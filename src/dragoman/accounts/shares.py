@@ -7,6 +7,7 @@ from dragoman.accounts.directory import Directory
 from dragoman.accounts.grants import Ask, Grant
 from dragoman.accounts.limits import WINDOW_SECONDS, Metric, exceeded
 from dragoman.accounts.purses import Purse
+from dragoman.accounts.records import Budget, Key
 from dragoman.cluster.roster import FORGOTTEN_SECONDS
 from dragoman.core.errors import GatewayError
 
@@ -25,6 +26,10 @@ class Share(ABC):
         self.wanted_at = self.refusing_until = 0.0
         self.frees_at: float | None = None  # When another worker's count next falls.
         self._reported = 0
+        self._asked_under: Budget | Key | None = None
+
+    @abstractmethod
+    def record(self) -> Budget | Key: ...
 
     @abstractmethod
     def used(self) -> int: ...
@@ -42,6 +47,10 @@ class Share(ABC):
     def covers(self, need: int, least: int) -> bool:
         return self.used() + need <= self.granted or self.decides_alone(least)
 
+    def reconsider(self) -> None:
+        if self.record() is not self._asked_under:
+            self.stale, self.refusing_until = True, 0
+
     def is_due(self, now: float) -> bool:
         if self.usual and now - self.wanted_at > _IDLE_SECONDS:
             self.usual, self.spare, self.stale = 0, 0, True
@@ -53,7 +62,7 @@ class Share(ABC):
         if self.granted > used + 2 * self.spare:
             fitting = sum(need for need in self.waits if used + need <= self.granted)
             self.granted = min(self.granted, used + fitting + self.spare)
-        self.stale, self._reported = False, used
+        self.stale, self._reported, self._asked_under = False, used, self.record()
         return Ask(
             share=self.name,
             limit=self.limit(),
@@ -67,7 +76,7 @@ class Share(ABC):
     def accept(self, ask: Ask, grant: Grant) -> None:
         self.granted, self.spare, self.short = grant.amount, grant.spare, grant.short
         self.frees_at = grant.frees_at
-        self.stale = self.stale or grant.amount > ask.used + 2 * grant.spare
+        self.stale = self.stale or grant.contested or grant.amount > ask.used + 2 * grant.spare
 
 
 class BudgetShare(Share):
@@ -85,6 +94,9 @@ class BudgetShare(Share):
         """A budget gets a new one when its period is changed."""
         self._purse = self._directory.purses.get(self.name, self._purse)
         return self._purse
+
+    def record(self) -> Budget:
+        return self.purse.budget
 
     def used(self) -> int:
         return self.unfolded + self.purse.held
@@ -129,11 +141,14 @@ class LimitShare(Share):
         self._window = windows.get(metric)
         self.graces = (WINDOW_SECONDS, WINDOW_SECONDS) if self._window else (0, 0)
 
+    def record(self) -> Key:
+        return self._directory.keys[self._key]
+
     def used(self) -> int:
         return self._window.count(time.monotonic()) if self._window else self._limiter.in_flight
 
     def limit(self) -> int:
-        return getattr(self._directory.keys[self._key], self._metric) or 0
+        return getattr(self.record(), self._metric) or 0
 
     def decides_alone(self, least: int) -> bool:
         return self.used() + least > self.limit()

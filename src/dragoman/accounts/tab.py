@@ -5,14 +5,17 @@ from copy import copy
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from dragoman.accounts.directory import Directory, check_usable
 from dragoman.accounts.limits import Limiter, Metric
-from dragoman.accounts.purses import ASSUMED_OUTPUT_LIMIT, Demand, Holds, Purse, hold
+from dragoman.accounts.purses import ASSUMED_OUTPUT_LIMIT, SAFE_OUTPUT_CAP, Demand, Holds, Purse, hold
 from dragoman.accounts.records import ADMIN, Key, Policy
 from dragoman.catalog.prices import Price
 from dragoman.core.calls import Call
 from dragoman.core.errors import Fault, GatewayError, invalid
 from dragoman.core.requests import Attribution
+from dragoman.store.database import StoreError
 
 if TYPE_CHECKING:
     from dragoman.accounts.leases import Leases, Want
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 MAX_LABEL = 128
 MAX_TAGS = 32
 
+_CAPS_WHILE_CUT_OFF = (SAFE_OUTPUT_CAP, 4096, 2048, 1024)  # A shorter answer is worse than a retry.
 _COUNTED_BY_CALL: tuple[Metric, ...] = ("requests_per_minute", "max_concurrent")
 
 
@@ -168,7 +172,7 @@ class Tab:
             if customer.project not in (None, self.project) and not self.is_admin:
                 raise _forbidden("customer: this customer belongs to another project")
         if self._limiter is None and not self.exempt:
-            if leases := self._directory.leases:
+            if (leases := self._directory.leases) and (key.requests_per_minute or key.max_concurrent):
                 limits = [leases.of_limit(key, metric) for metric in _COUNTED_BY_CALL if getattr(key, metric)]
                 await leases.cover([(share, 1, 1) for share in limits])
             limiter = self._directory.limiters[key.id]
@@ -184,8 +188,15 @@ class Tab:
             if bound is None:
                 problem = f"{hard[0].title} is hard, and {self.call.model} has no known price"
                 raise GatewayError(Fault.FORBIDDEN, f"{problem}; set one in the config", code="price_unknown")
-        if leases := self._directory.leases:
-            await leases.cover(self._wants(leases, hard, price, demand, bound))
+        cut = None
+        if (leases := self._directory.leases) and (bound or self.key.tokens_per_minute):
+            try:
+                await leases.cover(self._wants(leases, hard, price, demand, bound))
+            except StoreError:
+                if not (price and bound and (fitting := self._cut_to_lease(leases, hard, price, demand))):
+                    raise
+                cut, bound = fitting
+                demand = replace(demand, most_output=cut)
         if (limit := self.key.tokens_per_minute) and self._limiter:
             now = time.monotonic()
             self._limiter.take_tokens(demand.prompt, limit, now)
@@ -193,7 +204,18 @@ class Tab:
         if not (price and bound):
             return None
         self._holds, cap = hold(hard, price, demand, bound, time.time())
-        return cap
+        return cap or cut
+
+    def _cut_to_lease(
+        self, leases: "Leases", hard: list[Purse], price: Price, demand: Demand
+    ) -> tuple[int, int] | None:
+        """While the database is down: a cap on the answer that this worker's leases cover, and its bound."""
+        for cap in _CAPS_WHILE_CUT_OFF:
+            if demand.least_output <= cap < (demand.most_output or ASSUMED_OUTPUT_LIMIT):
+                bound = demand.cost(price, demand.most_prompt, cap)
+                if bound and leases.has(self._wants(leases, hard, price, demand, bound)):
+                    return cap, bound
+        return None
 
     def _wants(
         self, leases: "Leases", hard: list[Purse], price: Price | None, demand: Demand, bound: int | None

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import partial
 from weakref import WeakValueDictionary
@@ -23,6 +24,8 @@ class Claims:
         self._cluster = cluster
         self._database = cluster.database
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # Kept over a failure, as a commit may have held though its answer was lost.
+        self._claimed: defaultdict[str, set[str]] = defaultdict(set)
         self._releases: set[asyncio.Task[None]] = set()
 
     async def adopt(self, table: Table, unfinished: ColumnElement[bool]) -> list[str]:
@@ -32,17 +35,24 @@ class Claims:
         if self._cluster.shared:
             query = query.where(is_absent(member))
 
-        def claim(connection: Connection) -> list[str]:
+        claimed = self._claimed[table.name]
+
+        def claim(connection: Connection) -> bool:
             ids = list(connection.scalars(query.with_for_update(skip_locked=True, of=table)))
             connection.execute(update(table).where(table.c.id.in_(ids)).values(member=me))
-            return ids
+            claimed.update(ids)
+            return bool(ids)
 
-        taken: list[str] = []
         while await self._database.read(lambda open: open.scalar(query)):
-            if not (some := await self._database.write(claim)):
-                break
-            taken += some
-        return taken
+            if not await self._database.write(claim):
+                # Whoever has their rows locked may not be adopting them, and nobody would look again.
+                await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
+        if not claimed:
+            return []
+        mine = select(table.c.id).where(unfinished, member == me)
+        taken = claimed & await self._database.read(lambda open: set(open.scalars(mine)))
+        claimed.clear()
+        return list(taken)
 
     @contextlib.asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:

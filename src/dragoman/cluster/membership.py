@@ -39,6 +39,7 @@ class Cluster:
         self.works = works  # Whether it takes on jobs and chores.
         self.id = new_row_id()
         self.settled = False  # Set it before leaving, once all that was journalled has been folded.
+        self.joins = 0  # More than one if it has been taken for gone.
         self._duties: defaultdict[str, list[Duty]] = defaultdict(list)
         self._calls = {topic: Carpool(partial(self._call, topic)) for topic in get_args(Topic)}
         self._answered: dict[str, int] = {}
@@ -140,6 +141,7 @@ class Cluster:
             lambda open: (roster.beat(open, self.id, self._port, answered), roster.present(open))
         )
         if not known:  # Others may have taken its jobs and leases.
+            self.joins += 1
             self._stale.update(("jobs", "leases"))
         if silent := [each for each in self._observe(members) if self._silence(each) > _GONE_SECONDS]:
             await self._write_and_ring(partial(roster.declare_gone, silent=silent))

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, delete, or_, select
 
 from dragoman.cluster.membership import Cluster
+from dragoman.cluster.roster import announce
 from dragoman.cluster.tasks import Carpool, background
 from dragoman.core.messages import Message, Part, Text, Thinking, ToolCall, ToolResult, decoded
 from dragoman.core.profiles import Profile
@@ -74,9 +75,9 @@ class Recall:
 
     async def _read_owners(self) -> None:
         query = select(reasoning.c.project, reasoning.c.issuer).distinct()
-        self._owners |= await self._database.read(
-            lambda connection: set(map(tuple, connection.execute(query)))
-        )
+        stored = await self._database.read(lambda connection: set(map(tuple, connection.execute(query))))
+        self._owners |= stored
+        self._announced |= stored  # Or every worker would make every other read them again.
 
     async def shared_with_all(self) -> None:
         """Await it before a reply ends: the next turn may reach another worker."""
@@ -179,9 +180,10 @@ class Recall:
     async def _store_unsaved(self) -> None:
         del self._unsaved[:-_MOST_UNSAVED]
         if rows := self._unsaved[:]:
-            await self._database.write(partial(insert_rows, table=reasoning, rows=rows))
-            if self.is_shared and (new := {row[3:5] for row in rows} - self._announced):
-                await self._cluster.call("reasoning")
+            new = {row[3:5] for row in rows} - self._announced if self.is_shared else set()
+            await self._database.write(partial(_add, rows, bool(new)))
+            if new:
+                await self._cluster.tell("reasoning")
                 self._announced |= new
             del self._unsaved[: len(rows)]
 
@@ -191,6 +193,12 @@ class Recall:
                 with contextlib.suppress(StoreError):
                     await self._database.write(_prune)
             await asyncio.sleep(_PRUNE_SECONDS)
+
+
+def _add(rows: list[tuple[Any, ...]], has_new_owners: bool, connection: Connection) -> None:
+    insert_rows(connection, reasoning, rows)
+    if has_new_owners:
+        announce(connection, "reasoning")
 
 
 def _prune(connection: Connection) -> None:

@@ -25,6 +25,7 @@ Wish = Literal["cancel", "follow"]
 _FOLD_SECONDS = 0.05
 _RETRY_SECONDS = 1
 _IDS_PER_QUERY = 500
+_LONGEST_NAME = 600  # PostgreSQL refuses to index over 2,700 bytes, which would stop the journal for good.
 _SIZE = turns.c.input_size + turns.c.reply_size + turns.c.events_size
 _FIND = (
     select(turns, is_absent(turn_contents.c.member))
@@ -56,6 +57,7 @@ class SharedTurns:
         self._timer: asyncio.Task[None] | None = None
 
     def save(self, turn: Turn, names: tuple[str, ...]) -> None:
+        names = tuple(name for name in names if len(name) <= _LONGEST_NAME)
         self._append(_Step(self._cluster.id, turn, names))
 
     def abandon(self, turn: Turn) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, delete, select
 
-from dragoman.store.database import Database, StoreError, insert_rows
+from dragoman.store.database import Database, StoreError, insert_rows, lock
 from dragoman.store.schema import journals
 
 Fold = Callable[[Connection, bytes], None]
@@ -98,6 +98,7 @@ class Journal:
 
     def _fold_some(self, path: Path, end: int, connection: Connection) -> bool:
         """Returns whether more is left."""
+        lock(connection, f"journal {path.name}")  # A commit whose answer was lost may still be under way.
         start = connection.scalar(select(journals.c.folded).where(journals.c.name == path.name)) or 0
         with path.open("rb") as file:
             file.seek(start)

@@ -40,10 +40,14 @@ def _parse(text: str) -> URL:
 
 
 def postgres_engine(url: str) -> Engine:
+    from dragoman.store.hangs import Connector
+
     try:
         engine = sqlalchemy.create_engine(_parse(url), pool_pre_ping=True)
     except (ArgumentError, ValueError):
         raise GatewayError(Fault.INVALID, "The database URL has a host or port that cannot be used") from None
+    connector = Connector(engine.dialect.create_connect_args(engine.url)[1])
+    sqlalchemy.event.listen(engine, "do_connect", lambda *_: connector.connect())
 
     @sqlalchemy.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -43,6 +43,7 @@ class ChunkStore:
 
     async def add(self, chunk: Chunk, tickets: list[Ticket]) -> None:
         text = msgspec.json.encode(tickets).decode()
+        await self.forget(chunk)  # An earlier try may have been committed, and its answer lost.
         await self._write(insert(batch_chunks).values(**asdict(chunk), tickets=text))
 
     async def change(self, chunk: Chunk, **changes: Any) -> None:
