@@ -14,6 +14,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, delete, func, select
 
 from dragoman.accounts.periods import bounds
+from dragoman.cluster.roster import is_absent
 from dragoman.store.database import insert_rows, lock
 from dragoman.store.schema import leases, members, totals
 
@@ -113,6 +114,12 @@ def wanted_elsewhere(member: str, connection: Connection) -> set[str]:
     return set(
         connection.scalars(query.where(leases.c.short, members.c.id != member, members.c.gone_at.is_(None)))
     )
+
+
+def held(connection: Connection) -> set[str]:
+    """The shares that some worker is using, or has gone away with."""
+    query = select(leases.c.share).where((leases.c.used > 0) | is_absent(leases.c.member))
+    return set(connection.scalars(query.distinct()))
 
 
 def spent_on(connection: Connection, accounts: Sequence[Account]) -> defaultdict[Account, int]:

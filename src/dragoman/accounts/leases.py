@@ -8,6 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import get_args
 
+from sqlalchemy import Connection
+
 from dragoman.accounts import grants
 from dragoman.accounts.directory import Directory
 from dragoman.accounts.ledger import Ledger
@@ -169,7 +171,12 @@ class Leases:
 
     async def read_all(self) -> None:
         """Brings every budget's spend up to date, not only those in use here."""
-        _mark_stale(map(self.of_budget, self._directory.purses.values()))
+        purses, now = list(self._directory.purses.values()), time.time()
+        for purse in purses:
+            purse.left(now)
+        # Only those that have moved are renewed, as a renewal keeps the other workers' waiting.
+        moved = await self._cluster.database.read(partial(_moved, purses))
+        _mark_stale(self.of_budget(purse) for purse in moved if purse.budget.id in self._directory.purses)
         await self.renew()
 
     async def keep_renewing(self) -> None:
@@ -188,6 +195,18 @@ class Leases:
             share.usual, share.spare, share.stale = 0, 0, True
         with contextlib.suppress(StoreError):  # They lapse.
             await self.renew()
+
+
+def _moved(purses: list[Purse], connection: Connection) -> list[Purse]:
+    spent, held = grants.spent_on(connection, [purse.account for purse in purses]), grants.held(connection)
+    return [
+        purse
+        for purse in purses
+        if spent[purse.account] != purse.spent
+        or purse.held_elsewhere
+        or purse.stranded
+        or purse.budget.id in held
+    ]
 
 
 def _lacking(wants: Sequence[Want]) -> list[Share]:
