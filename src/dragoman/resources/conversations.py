@@ -148,8 +148,13 @@ class Conversations:
     async def _ancestry(self, last: Entry) -> list[Entry]:
         if not last.parent:
             return [last]
-        await self._store.flush()
-        entries, now = await self._database.read(partial(turn_index.ancestry, last.parent)), time.time()
+        look_up = partial(turn_index.ancestry, last.parent)
+        entries = await self._database.read(look_up)
+        # A flush waits for the disk, so it is only for an index that may be behind on these turns.
+        if not entries or entries[0].parent or any(entry.status == "running" for entry in entries):
+            await self._store.flush()
+            entries = await self._database.read(look_up)
+        now = time.time()
         if not entries or entries[0].parent or any(entry.expires_at <= now for entry in entries):
             raise Missing(earlier=True)
         return [*entries, last]
