@@ -1,8 +1,10 @@
 """Whole replies, and how events add up to one."""
 
+from array import array
 from collections.abc import Iterable
+from typing import TypeAlias
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from dragoman.core.events import (
@@ -89,8 +91,11 @@ class Reply:
         return candidate
 
 
+Vector: TypeAlias = "list[float] | array[float] | Raw"  # A Raw is a JSON array of numbers.
+
+
 class Embeddings(Struct, gc=False):
-    vectors: list[list[float]]
+    vectors: list[Vector]
     usage: Usage | None = None
     model: str | None = None
     extras: Extras | None = None

@@ -12,6 +12,7 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.core.usage import add_usage
 from dragoman.dialects.common.sides import Outgoing
+from dragoman.dialects.common.vectors import as_floats, dimensions_of
 from dragoman.gateway.metering import Meter
 from dragoman.gateway.stored_files import StoredFiles
 from dragoman.providers.remote import Remote
@@ -49,8 +50,8 @@ async def embed_batches(batches: list[Batch], meter: Meter, remote: Remote, loss
             count = sum(map(bool, reply.vectors))
             raise bad_upstream(f"sent {count} embeddings for {len(request.inputs)} inputs")
         for at, (item, vector) in enumerate(zip(request.inputs, reply.vectors, strict=True)):
-            if item.dimensions and len(vector) != item.dimensions:
-                reply.vectors[at] = _shortened(vector, item.dimensions, request.path("dimensions"))
+            if item.dimensions and dimensions_of(vector) != item.dimensions:
+                reply.vectors[at] = _shortened(as_floats(vector), item.dimensions, request.path("dimensions"))
                 losses.emulate(request.path("dimensions"))
         replies.append(reply)
     vectors = [vector for reply in replies for vector in reply.vectors]

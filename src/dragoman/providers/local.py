@@ -61,7 +61,7 @@ class Local(Remote):
         post = partial(self._post_json, endpoint)
         truncate = all(item.truncate for item in request.inputs)
         vectors, tokens = await embed_texts(post, texts, endpoint.context_window, truncate=truncate)
-        return Embeddings(vectors, Usage(tokens))
+        return Embeddings(list(vectors), Usage(tokens))
 
     async def close(self) -> None:
         for engine in self._engines.values():

@@ -8,7 +8,8 @@ from dragoman.core.requests import EmbedInput, EmbedRequest
 from dragoman.core.usage import Usage
 from dragoman.dialects.bedrock import wire
 from dragoman.dialects.common.sides import Document, Outgoing
-from dragoman.dialects.common.wire import decode
+from dragoman.dialects.common.vectors import read_vector
+from dragoman.dialects.common.wire import decode, present
 
 # A task -> Cohere's word for it, and Nova's. Without a task, the text is taken to be a document.
 _QUERY = ("search_query", "GENERIC_RETRIEVAL")
@@ -72,10 +73,11 @@ def _text(item: EmbedInput, request: EmbedRequest, losses: Losses) -> str:
 def read_embeddings(body: bytes) -> Embeddings:
     reply = decode(body, wire.EmbedResponse)
     usage = None if reply.inputTextTokenCount is None else Usage(reply.inputTextTokenCount)
-    if reply.embedding is not None:
-        return Embeddings([reply.embedding], usage)
-    if isinstance(reply.embeddings, wire.CohereEmbeddings):
-        return Embeddings(reply.embeddings.vectors, usage)
-    return Embeddings(
-        [each if isinstance(each, list) else each.embedding for each in reply.embeddings], usage
-    )
+    found = [reply.embedding] if present(reply.embedding) else reply.embeddings
+    if isinstance(found, wire.CohereEmbeddings):
+        found = found.vectors
+    vectors = [
+        decode(each, wire.NovaEmbedding).embedding if memoryview(each)[0] == ord("{") else each
+        for each in found
+    ]
+    return Embeddings(list(map(read_vector, vectors)), usage)

@@ -157,14 +157,14 @@ class CountResponse(Struct, gc=False):
 
 
 class NovaEmbedding(Struct, gc=False):
-    embedding: list[float]
+    embedding: Raw
 
 
 class CohereEmbeddings(Struct, gc=False, rename={"vectors": "float"}):
-    vectors: list[list[float]]
+    vectors: list[Raw]
 
 
 class EmbedResponse(Struct, gc=False):
-    embedding: list[float] | None = None
-    embeddings: CohereEmbeddings | list[list[float] | NovaEmbedding] = []
+    embedding: Raw = Raw(b"null")
+    embeddings: CohereEmbeddings | list[Raw] = []
     inputTextTokenCount: Size | None = None

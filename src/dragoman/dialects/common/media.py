@@ -1,6 +1,7 @@
 """Base64, data URLs and media types."""
 
 import binascii
+import contextlib
 import mimetypes
 import re
 from email.message import Message as Header
@@ -56,6 +57,8 @@ def _strict_base64(encoded: memoryview) -> bytes | None:
 
 
 def from_base64(text: str, path: str) -> bytes:
+    with contextlib.suppress(ValueError):  # Most needs no tidying, which costs more than decoding.
+        return pybase64.b64decode(text, validate=True)
     tidy = text.encode().translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n").rstrip(b"=")
     try:
         return pybase64.b64decode(tidy + b"=" * (-len(tidy) % 4), validate=True)

@@ -1,7 +1,5 @@
 """Shapes that OpenAI defined and other APIs share: tool choice, response formats and embeddings."""
 
-import sys
-from array import array
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -20,7 +18,7 @@ from dragoman.core.requests import (
     Tool,
     ToolChoice,
 )
-from dragoman.dialects.common.media import write_base64
+from dragoman.dialects.common.vectors import as_base64, as_json
 from dragoman.dialects.common.wire import ABSENT, Wire, encode, gather, optional_object, to_json
 
 MAX_EMBEDDING_INPUTS = 10_000
@@ -176,16 +174,8 @@ def read_embed_request(wire: EmbeddingsBody, dialect: str) -> EmbedRequest:
     )
 
 
-def little_endian(floats: "array[float]") -> "array[float]":
-    if sys.byteorder == "big":
-        floats.byteswap()
-    return floats
-
-
 def embeddings_document(request: EmbedRequest, reply: Embeddings, model: str) -> dict[str, Any]:
-    vectors: list[Any] = reply.vectors
-    if request.base64:
-        vectors = [write_base64(little_endian(array("f", vector)).tobytes()) for vector in vectors]
+    vectors = map(as_base64 if request.base64 else as_json, reply.vectors)
     # The field is required, and some providers count nothing: the gateway then reports `usage` as dropped.
     usage = reply.usage
     return {

@@ -211,7 +211,12 @@ def required_prose(raw: Raw, path: str) -> Prose:
 
 def decode_content(raw: Raw, block: Any, path: str) -> Any:
     """Content that `as_prose` did not take: an empty string, a list of blocks, or nothing."""
-    return decode(raw, str | list[block], path) if present(raw) else None  # type: ignore[arg-type]
+    return decode(raw, _text_or_list(block), path) if present(raw) else None
+
+
+@cache
+def _text_or_list(block: Any) -> Any:
+    return str | list[block]
 
 
 def checked_object(raw: Raw, path: str) -> bytes | None:

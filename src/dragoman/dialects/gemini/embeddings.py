@@ -9,6 +9,7 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedInput, EmbedRequest
 from dragoman.dialects.common.openai_style import MAX_EMBEDDING_INPUTS
 from dragoman.dialects.common.sides import Document, Outgoing
+from dragoman.dialects.common.vectors import as_json, read_vector
 from dragoman.dialects.common.wire import decode, encode, gather
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.parts import is_plain_text, read_part, write_media
@@ -81,7 +82,7 @@ def _read_input(item: wire.EmbedRequest, prefix: str) -> EmbedInput:
 
 
 def write_embeddings(request: EmbedRequest, reply: Embeddings, call: Call) -> bytes:
-    embeddings = [{"values": vector} for vector in reply.vectors]
+    embeddings = [{"values": as_json(vector)} for vector in reply.vectors]
     document: Document = {"embedding": embeddings[0]} if request.single else {"embeddings": embeddings}
     if reply.usage:
         document["usageMetadata"] = {"promptTokenCount": reply.usage.prompt}
@@ -128,4 +129,4 @@ def _write_part(part: Part, losses: Losses) -> Document:
 def read_embeddings(body: bytes) -> Embeddings:
     reply = decode(body, wire.BatchEmbedResponse)
     usage = read_usage(reply.usageMetadata) if reply.usageMetadata else None
-    return Embeddings([embedding.values for embedding in reply.embeddings], usage)
+    return Embeddings([read_vector(embedding.values) for embedding in reply.embeddings], usage)

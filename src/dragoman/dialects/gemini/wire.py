@@ -259,7 +259,7 @@ class GenerateResponse(Struct, gc=False):
 
 
 class Embedding(Struct, gc=False):
-    values: list[float]
+    values: Raw
 
 
 class BatchEmbedResponse(Struct, gc=False):

@@ -1,17 +1,14 @@
 """OpenAI's embeddings, on both sides."""
 
-from array import array
-
 from dragoman.core.calls import Call
-from dragoman.core.errors import bad_upstream
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Text, decoded
 from dragoman.core.profiles import Profile
 from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedInput, EmbedRequest
 from dragoman.dialects.common import openai_style
-from dragoman.dialects.common.media import from_base64
 from dragoman.dialects.common.sides import Document, Outgoing
+from dragoman.dialects.common.vectors import read_vector
 from dragoman.dialects.common.wire import decode, encode
 from dragoman.dialects.openai_chat import wire
 from dragoman.dialects.openai_chat.errors import read_error
@@ -75,13 +72,4 @@ def read_embeddings(body: bytes) -> Embeddings:
         raise read_error(200, body)
     items = sorted(reply.data or (), key=lambda item: item.index or 0)
     usage = read_usage(reply.usage) if reply.usage else None
-    return Embeddings([_read_vector(item.embedding) for item in items], usage, reply.model)
-
-
-def _read_vector(embedding: list[float] | str) -> list[float]:
-    if not isinstance(embedding, str):
-        return embedding
-    packed = from_base64(embedding, "embedding")
-    if len(packed) % 4:
-        raise bad_upstream("sent an embedding that is not a whole number of floats")
-    return openai_style.little_endian(array("f", packed)).tolist()
+    return Embeddings([read_vector(item.embedding) for item in items], usage, reply.model)

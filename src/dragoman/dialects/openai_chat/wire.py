@@ -269,7 +269,7 @@ class Completion(Struct, gc=False):
 
 
 class Embedding(Struct, gc=False):
-    embedding: list[float] | str
+    embedding: Raw
     index: int | None = None
 
 
