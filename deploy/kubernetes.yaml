@@ -61,7 +61,7 @@ spec:
             matchLabels: { app: dragoman }
       containers:
         - name: dragoman
-          image: dragoman:0.1.0  # Replace it with the image that you built and pushed.
+          image: dragoman:0.2.0  # Replace it with the image that you built and pushed.
           ports:
             - { name: http, containerPort: 8400 }
           envFrom:

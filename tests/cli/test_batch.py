@@ -100,8 +100,14 @@ def test_with_no_gateway_an_interrupted_batch_waits_and_pays_once(tmp_path, star
     assert process.wait(60) == 130 and len(provider.seen) == 2
 
     provider.answer(says("Hi"))
-    # A command that has no providers must leave the rest alone.
+    # A command that has no providers, or others, must leave the rest alone.
     assert json.loads(command(tmp_path, "usage", "--json").stdout)["requests"] == 2
+    (tmp_path / "other.jsonl").write_text((tmp_path / "in.jsonl").read_text().replace("gemini/", "lab/"))
+    (tmp_path / "other.toml").write_text(
+        f'[providers.lab]\ndialect = "openai-chat"\nbase_url = "{provider.url}"'
+    )
+    assert command(tmp_path, "batch", "other.jsonl", "--config", "other.toml").returncode == 0
+    provider.answer(says("Hi"))
     assert command(tmp_path, *arguments).returncode == 0
     assert results(tmp_path) == [f"r{at}" for at in range(6)] and len(provider.seen) == 4
     assert "add --overwrite" in command(tmp_path, *arguments).stderr

@@ -43,6 +43,17 @@ def test_googles_sdk_uploads_lists_downloads_and_deletes(gateway, client):
     assert not blob.exists() and upload(client, b"y", name="mine-0").size_bytes == 1
 
 
+@pytest.mark.opens_the_data_folder
+def test_a_damaged_file_never_reaches_a_model(gateway, provider, client, key):
+    file = upload(client, text := b"Do not pay before the goods have arrived")
+    [blob] = [path for path in blobs(gateway) if path.read_bytes() == text]
+    blob.write_bytes(text[:10])
+    reply = ask(
+        gateway, "gemini", "openai-chat/m", key=key, contents=user_parts({"fileData": {"fileUri": file.uri}})
+    )
+    assert reply.status == 503 and "damaged" in reply.text and not provider.seen
+
+
 def test_another_project_reaches_nothing_of_a_file(gateway, provider, client):
     file, other = upload(client, b"Secret"), new_key(gateway)["key"]
     for method, path in (("GET", ""), ("GET", ":download?alt=media"), ("DELETE", "")):

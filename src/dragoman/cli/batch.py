@@ -108,11 +108,12 @@ class Job:
         async with connected(access) as client:
             if not self._cancel:
                 await self._check_models(client)
-            path = f"{self._form.collection}/{await self._batch_id(client)}"
+            id = await self._batch_id(client)
+            path = f"{self._form.collection}/{id}"
             try:
                 if self._cancel:
                     await client.fetch("POST", path + self._form.cancel_suffix)
-                with contextlib.nullcontext() if self._cancel else ticket(common, BATCH):
+                with ticket(common, BATCH, id.rpartition("_")[2]):
                     status = await self._watch(client, path)
             except Refused as error:
                 if error.status != 404:

@@ -9,7 +9,7 @@ from dragoman.cli import places
 from dragoman.cli.serve import serving
 from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import FAILED, CommandError, warn
-from dragoman.cli.visits import BATCH, VISIT, has_tickets
+from dragoman.cli.visits import BATCH, VISIT, has_tickets, subjects_of_tickets
 from dragoman.core.errors import GatewayError
 from dragoman.server import running
 
@@ -32,7 +32,7 @@ async def _serve(folder: Path, source: Path | None) -> None:
             (draft := address.with_suffix(".new")).write_text(origin)
             draft.replace(address)
             while not stopped.is_set():
-                await services.batches.set_paused(not has_tickets(folder, BATCH))
+                await services.batches.run_only(subjects_of_tickets(folder, BATCH))
                 if has_tickets(folder, VISIT):
                     needed_at = clock()
                 # A call that was cut off would be made, and paid for, again.

@@ -49,14 +49,14 @@ def _is_locked(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def ticket(common: Common, kind: str) -> Iterator[None]:
+def ticket(common: Common, kind: str, subject: str = "") -> Iterator[None]:
     if common.url:
         yield
         return
     tickets = _tickets(places.data_dir(common.data_dir))
     tickets.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     tickets.mkdir(exist_ok=True)
-    path = tickets / f"{secrets.token_hex(8)}.{kind}"
+    path = tickets / f"{secrets.token_hex(8)}-{subject}.{kind}"
     try:
         with FileLock(path):
             yield
@@ -66,6 +66,11 @@ def ticket(common: Common, kind: str) -> Iterator[None]:
 
 def has_tickets(folder: Path, kind: str) -> bool:
     return any(map(_is_locked, _tickets(folder).glob(f"*.{kind}")))
+
+
+def subjects_of_tickets(folder: Path, kind: str) -> frozenset[str]:
+    held = filter(_is_locked, _tickets(folder).glob(f"*.{kind}"))
+    return frozenset(path.stem.partition("-")[2] for path in held)
 
 
 def _sweep_tickets(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -134,11 +134,12 @@ class BatchStore:
             lambda open: newest_first(open, Batch, batches, _shown(project, formats), size, token, reverse)
         )
 
-    async def mine(self) -> list[Any]:
+    async def mine(self, among: Collection[str] | None) -> list[Any]:
         """The id, ending and priority of each batch for this worker to run, adopted ones included."""
-        await self._shelf.books.claims.adopt(batches, _UNENDED)
+        wanted = _UNENDED if among is None else _UNENDED & batches.c.id.in_(among)
+        await self._shelf.books.claims.adopt(batches, wanted)
         query = select(batches.c.id, batches.c.ending, batches.c.priority)
-        return await self._read(query.where(_UNENDED, batches.c.member == self._cluster.id))
+        return await self._read(query.where(wanted, batches.c.member == self._cluster.id))
 
     async def is_unended(self, batch: Batch) -> bool:
         return bool(await self._read(select(batches.c.id).where(batches.c.id == batch.id, _UNENDED)))

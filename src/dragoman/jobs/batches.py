@@ -50,7 +50,7 @@ class Batches:
         self._conductors: set[asyncio.Task[Any]] = set()
         self._changed = asyncio.Event()
         self._depot = Depot(gateway, shelf, partial(_spawn, among=self._conductors))
-        self._paused = not shelf.books.cluster.works
+        self._only: frozenset[str] | None = None if shelf.books.cluster.works else frozenset()
         self._take_stock = Carpool(self._run_what_is_mine)
 
     @contextlib.asynccontextmanager
@@ -71,11 +71,13 @@ class Batches:
             await _wind_down(calls, _GRACE_SECONDS)
             await _wind_down(self._conductors, 0)  # Those last calls may have begun a chunk.
 
-    async def set_paused(self, paused: bool) -> None:
-        """While paused, no batch is taken up and no item starts."""
-        if paused != self._paused:
-            self._paused = paused
+    async def run_only(self, ids: frozenset[str]) -> None:
+        """For a command's own gateway, whose config may not suit the other batches."""
+        if ids != self._only:
+            self._only = ids
             await self._take_stock()
+            for id, run in self._runs.items():
+                run.paused = id not in ids
             self._changed.set()
 
     @property
@@ -110,10 +112,9 @@ class Batches:
                 await asyncio.sleep(_POLL_SECONDS / 2)
 
     async def _run_what_is_mine(self) -> None:
-        if self._paused:
-            return
         known = dict(self._runs)  # One that ends during the query must not be begun again.
-        mine = {row.id: row for row in await self.store.mine()}
+        among = None if self._only is None else self._only.union(known)
+        mine = {row.id: row for row in await self.store.mine(among)}
         for id, run in known.items():
             if (row := mine.get(id)) is None:
                 await self._give_up(run)
@@ -184,7 +185,7 @@ class Batches:
             except StoreError:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
                 continue
-            if not self._paused and (chosen := self._schedule.next_item()):
+            if chosen := self._schedule.next_item():
                 self._start(*chosen)
                 await asyncio.sleep(0)
                 continue
@@ -219,7 +220,7 @@ class Batches:
         while True:
             try:
                 self._books.ledger.check_writable()
-                await self._books.ledger.flush()
+                await self._books.ledger.flush(discard=True)  # Its results must not outlast it there.
                 await self.store.conclude(
                     run.batch, run.format, run.open_tab(), not_run, state=run.ending, **why
                 )

@@ -33,7 +33,7 @@ class Run:
         self.todo: deque[Item] = deque()
         self.tasks: set[asyncio.Task[None]] = set()
         self.helpers: set[asyncio.Task[None]] = set()  # Its tasks that are not items.
-        self.all_read = False
+        self.all_read = self.paused = False
         self.wants_items = asyncio.Event()
         self.over = asyncio.Event()  # No more items will start.
         self.ending: Ending = "succeeded"
@@ -70,7 +70,7 @@ class Run:
         """Whether it would start an item, if need be after reading more."""
         if self.over.is_set() or now < self._paused_until or len(self.tasks) + 1 > self._width:
             return False
-        if self.unsent >= _MOST_UNSENT:
+        if self.paused or self.unsent >= _MOST_UNSENT:
             return False
         if self._is_due(now):
             return True

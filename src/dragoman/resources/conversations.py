@@ -5,6 +5,7 @@ Recent histories stay in memory, parsed.
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -30,6 +31,8 @@ T = TypeVar("T")
 _CACHE_BYTES = 32 * 2**20
 _ITEM_BYTES = 300
 _PARSED_AT_ONCE = 2**16  # Less is quicker to parse than to hand to a thread.
+
+_logger = logging.getLogger("dragoman")
 
 
 class Missing(GatewayError):
@@ -186,6 +189,7 @@ class Conversations:
         for key in [key for key, history in self._histories.items() if history.expires_at <= now]:
             self._uncache(key)
         if await self._store.sweep(self._config.max_gb * 2**30):
+            _logger.warning("Stored conversations have reached conversations.max_gb; the oldest were removed")
             self._forget_histories(None)
             await self._cluster.call("removals")
 

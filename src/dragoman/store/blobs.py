@@ -3,13 +3,16 @@
 A blob is a row of segments, so that an upload can grow on stores that cannot append.
 """
 
+import asyncio
 import contextlib
 import io
+import os
 import secrets
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dragoman.store.buckets import open_bucket
@@ -35,6 +38,21 @@ def _reported() -> Iterator[None]:
         raise StoreError(problem, cause.partition("<")[0][:400]) from None  # A reply's XML quotes the key id.
 
 
+def _whole(data: bytes, size: int) -> bytes:
+    if len(data) != size:
+        raise StoreError("A file in the gateway's file store is damaged; upload it again")
+    return data
+
+
+def _sync(segment: Path) -> None:
+    for path in (segment, *segment.parents[:2]) if os.name == "posix" else ():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 class Blobs:
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -57,13 +75,15 @@ class Blobs:
     async def put(self, blob: str, index: int, data: bytes) -> None:
         with _reported():
             await self.store.put_async(f"{blob}/{index}", data, use_multipart=False)
+            if not self._site.storage_url:  # Or its record could outlive it in a power cut.
+                await asyncio.to_thread(_sync, self._site.folder / "blobs" / blob / str(index))
 
     async def read(self, blob: str, sizes: Sequence[int], start: int = 0) -> AsyncIterator[bytes]:
         for index, size in enumerate(sizes):
             if start < size:
                 with _reported():
                     data = await self.store.get_range_async(f"{blob}/{index}", start=max(start, 0), end=size)
-                yield bytes(data)
+                yield _whole(bytes(data), size - max(start, 0))
             start -= size
 
     def open(self, blob: str, sizes: Sequence[int]) -> io.BufferedReader:
@@ -102,6 +122,7 @@ class _SegmentFile(io.RawIOBase):
         count = min(len(buffer), self._starts[index + 1] - self._position)
         with _reported():
             start = self._position - self._starts[index]
-            buffer[:count] = self._store.get_range(f"{self._blob}/{index}", start=start, length=count)
+            data = self._store.get_range(f"{self._blob}/{index}", start=start, length=count)
+        buffer[:count] = _whole(bytes(data), count)
         self._position += count
         return count

@@ -130,6 +130,8 @@ class Courier:
                 return await step(self._depot.api(self.chunk))
             except GatewayError as error:
                 failing = time.monotonic() - since
+                if error.status == 404:  # The provider's keys may be in another order now.
+                    self.chunk.credential += 1
                 if error.status == 404 and failing > _NOT_FOUND_SECONDS:
                     raise
                 if self._run.reason and failing > _PATIENCE_SECONDS:
