@@ -198,7 +198,7 @@ class Catalog:
             for provider in self.providers.values()
             if (f"{provider.name}/{name}" in self._models and provider.name != LOCAL)
             or (matches(name, provider.preset.serves) and find_listing(provider.preset.prices, name))
-            or find_media_price(provider.preset.prices, name)
+            or find_media_price(provider.preset, name)
         ]
 
     def _is_full_name(self, name: str) -> bool:
@@ -240,7 +240,7 @@ class Catalog:
         known_as = config.base_model or model
         provider = provider.speaking(presets().only_dialect(provider.preset_name, known_as) or dialect)
         listing = find_listing(provider.preset.prices, known_as)
-        config = with_media_price(config, provider.preset.prices, known_as)
+        config = with_media_price(config, provider.preset, known_as)
         layers = presets().layers(provider.dialect, provider.preset_name, known_as)
         # Where one provider serves several makers' models, each verifies only its own signatures.
         issuer = "/".join([provider.name, *[layer["issuer"] for layer in layers if "issuer" in layer][-1:]])

@@ -8,13 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dragoman.catalog.config import ModelConfig
-from dragoman.catalog.presets import matches
+from dragoman.catalog.presets import Preset, matches
 
 
 class _Listing(Struct, forbid_unknown_fields=True):
     list: str
     models: tuple[str, ...]
     price: ModelConfig
+    cloud: str | None = None  # The only one at which this price holds.
 
 
 @cache
@@ -23,14 +24,16 @@ def _listings() -> list[_Listing]:
     return msgspec.toml.decode(text, type=dict[str, list[_Listing]])["prices"]
 
 
-def find_media_price(provider: str, model: str) -> ModelConfig | None:
-    listed = (each for each in _listings() if each.list == provider) if provider else ()
-    return next((each.price for each in listed if matches(model, each.models)), None)
+def find_media_price(preset: Preset, model: str) -> ModelConfig | None:
+    for each in _listings() if preset.prices else ():
+        if each.list == preset.prices and each.cloud in (None, preset.cloud) and matches(model, each.models):
+            return each.price
+    return None
 
 
-def with_media_price(config: ModelConfig, provider: str, model: str) -> ModelConfig:
+def with_media_price(config: ModelConfig, preset: Preset, model: str) -> ModelConfig:
     """A configured price replaces the listed one at every resolution."""
-    listed = find_media_price(provider, model)
+    listed = find_media_price(preset, model)
     if listed is None or config.per_image is not None or config.per_video_second is not None:
         return config
     tiers = listed.tiers | config.tiers

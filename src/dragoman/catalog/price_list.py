@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dragoman.catalog.config import ModelConfig, RatesConfig
 from dragoman.catalog.prices import FREE, Price, Rates, highest, rate
+from dragoman.core.usage import SILENT
 
 if TYPE_CHECKING:
     from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, Provider
@@ -111,7 +112,8 @@ class Pricing:
         price = _overridden(price, config)
         if price and (long := config.long_context):
             price = Price(price.rates, ((long.above_tokens, _override(price.rates, _rates(long))),))
-        return _overridden(price, config.tiers[tier]) if tier and tier in config.tiers else price
+        rates = tier and (config.tiers.get(tier) or config.tiers.get(tier.removesuffix(SILENT)))
+        return _overridden(price, rates) if rates else price
 
 
 class BatchPricing(Pricing):

@@ -18,6 +18,8 @@ _SIDES = (
     ("output", "output"),
     ("reasoning", "output"),
 )
+# Google bills a PDF's pages as images.
+_BILLED_AS = {"document": "image"}
 
 Rates = Mapping[str, int]
 
@@ -118,6 +120,6 @@ def highest(prices: list[Price]) -> Price:
 def _surcharge(rates: Rates, bucket: str, base_rate: int, modalities: Modalities | None) -> int:
     """What a bucket's audio, image or video tokens cost beyond the rate that all of it was billed at."""
     return sum(
-        count * (rates.get(f"{bucket}_{name}", base_rate) - base_rate)
+        count * (rates.get(f"{bucket}_{_BILLED_AS.get(name, name)}", base_rate) - base_rate)
         for name, count in (modalities or {}).items()
     )

@@ -146,6 +146,9 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     guarded_fields: frozenset[str] = frozenset()
     # Where the files that were uploaded to the provider live, besides its own address.
     file_hosts: tuple[str, ...] = ()
+    urls_need_type: bool = False  # It refuses a URL that comes without its exact media type.
+    # On the price of tokens, for a service tier that the price list has no rates for.
+    tier_factors: dict[str, float] = {}
 
     def allows(self, feature: Feature, native: bool) -> bool:
         return feature in self.has or (native and feature not in self.lacks)

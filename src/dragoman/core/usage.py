@@ -7,6 +7,7 @@ from msgspec import Struct
 from dragoman.core.messages import Extras
 
 Modalities = dict[str, int]  # "text", "image", "audio", "video" or "document" -> tokens
+SILENT = "-silent"  # Ends the tier of a video that has no audio, after its resolution.
 
 
 class Usage(Struct, gc=False, omit_defaults=True):

@@ -56,6 +56,9 @@ class MediaAdapter:
         scheme = (media.url or "").partition("://")[0].lower()
         on_the_web = scheme in ("http", "https")
         by_url = allows("image_url" if kind == "image" else "file_url")
+        untyped = not media.media_type or media.media_type.endswith("/*")
+        if untyped and self._profile.urls_need_type and on_the_web and kind != "video" and not self._native:
+            by_url = False
         if (
             allows(kind)
             and by_url

@@ -45,7 +45,13 @@ class _Grounding(Struct):
     groundingChunks: list[_Chunk] = []
     groundingSupports: list[_Support] = []
     webSearchQueries: list[str] = []
+    imageSearchQueries: list[str] = []
     searchEntryPoint: Raw = Raw()
+
+
+class _ToolCall(Struct):
+    toolType: str = ""
+    args: dict[str, Any] | None = None
 
 
 class _Recited(_Segment):
@@ -92,17 +98,31 @@ class Findings:
     FIELDS = ("groundingMetadata", "citationMetadata", "urlContextMetadata")
 
     def __init__(self) -> None:
-        self.queries: dict[str, None] = {}
+        self._queries: dict[str, None] = {}
+        self._image_queries: set[str] = set()
         self._chunks: list[_Chunk] = []
         self._supports: list[_Support] = []
         self._recited: list[_Recited] = []
         self._urls: dict[str, bool] = {}
         self._has_suggestions = False
 
+    @property
+    def searches(self) -> int:
+        return len(self._queries) + len(self._image_queries)
+
     def add(self, field: str, value: Raw) -> None:
-        if field == "groundingMetadata":
+        if (
+            field == "toolCall"
+        ):  # A part. A turn that ends in a function call has no other word of its searches.
+            call = decode(value, _ToolCall, field)
+            if call.toolType == "GOOGLE_SEARCH_WEB" and isinstance(
+                queries := (call.args or {}).get("queries"), list
+            ):
+                self._queries.update(dict.fromkeys(each for each in queries if each and type(each) is str))
+        elif field == "groundingMetadata":
             found = decode(value, _Grounding, field)
-            self.queries.update(dict.fromkeys(filter(None, found.webSearchQueries)))
+            self._queries.update(dict.fromkeys(filter(None, found.webSearchQueries)))
+            self._image_queries.update(filter(None, found.imageSearchQueries))
             self._has_suggestions = self._has_suggestions or bool(found.searchEntryPoint)
             # Google documents pieces that add up, but has also sent all so far each time.
             if found.groundingChunks[: len(self._chunks)] == self._chunks:
@@ -133,8 +153,8 @@ class Findings:
         for url, ok in self._urls.items():
             track.step(Step("fetch", sources=(Source(url),), ok=ok))
         found = tuple(source for source in sources if source.kind == "web" and source.url not in self._urls)
-        if self.queries or found:
-            track.step(Step("search", tuple(self.queries), found))
+        if self._queries or found:
+            track.step(Step("search", tuple(self._queries), found))
         if self._has_suggestions:
             losses.drop("candidates[].groundingMetadata.searchEntryPoint")
 

@@ -10,6 +10,7 @@ from dragoman.core.errors import bad_upstream
 from dragoman.core.generated import INTERNAL, Images, MediaRequest, Progress, Sample, Status
 from dragoman.core.losses import Losses, unsupported
 from dragoman.core.messages import Media
+from dragoman.core.usage import SILENT
 from dragoman.dialects.common.media import read_base64, sniff, write_base64
 from dragoman.dialects.common.media_side import MediaCall, MediaSide
 from dragoman.dialects.common.sides import Document
@@ -21,6 +22,7 @@ from dragoman.dialects.gemini.write_request import model_path
 # What Google makes when a request does not say.
 _DEFAULT_COUNT = {"image": 4, "video": 1}
 _DEFAULT_SECONDS = 8
+_DEFAULT_RESOLUTION = "720p"
 # Behind a proxy, Google still names its own host, where the key may not go.
 _OWN_FILE = re.compile(
     r"https://generativelanguage\.googleapis\.com(/v1\w*/files/[\w-]+:download\?alt=media)"
@@ -50,17 +52,24 @@ def _write(request: MediaRequest, model: str, losses: Losses) -> MediaCall:
             if role != "image" or "image" in instance:
                 raise unsupported(media.path, "this input")
             instance["image"] = _with_media(media)
-    document = {"instances": [instance], "parameters": _given(parameters)}
+    document: Document = {"instances": [instance], "parameters": _given(parameters)}
     if request.extras:
         losses.carry(request.extras, NAME, document)
     video = request.medium == "video"
+    tier = request.resolution and request.resolution.lower()
+    if video and _is_silent(document["parameters"]):
+        tier = (tier or _DEFAULT_RESOLUTION) + SILENT
     return MediaCall(
         path=model_path(model, "predictLongRunning" if video else "predict"),
         document=document,
         count=request.count or _DEFAULT_COUNT[request.medium],
         seconds=(request.seconds or _DEFAULT_SECONDS) if video else 0,
-        tier=request.resolution and request.resolution.lower(),
+        tier=tier,
     )
+
+
+def _is_silent(parameters: Document) -> bool:
+    return Raw(b"false") in (parameters.get("generateAudio"), parameters.get("generate_audio"))
 
 
 def _given(fields: Document) -> Document:

@@ -62,7 +62,7 @@ class GeminiReader(ReplyReader):
             self.extras = extend(self.extras, NAME, ("usageMetadata", "trafficType"), metadata.trafficType)
         usage = read_usage(metadata)
         if self._findings:
-            usage.searches = sum(len(findings.queries) for findings in self._findings.values())
+            usage.searches = sum(findings.searches for findings in self._findings.values())
         return usage if usage.total else None
 
     def read_frame(self, payload: bytes) -> bytes | None:
@@ -139,6 +139,8 @@ class GeminiReader(ReplyReader):
             part = Opaque(NAME, "functionResponse", {"functionResponse": to_json(item.functionResponse)})
         else:
             part = read_part(item, "candidates[].content.parts[]")
+        if item.unknown and "toolCall" in item.unknown:
+            self._findings.setdefault(track.index, Findings()).add("toolCall", item.unknown["toolCall"])
         part.signature = self.sign(item.thoughtSignature) if item.thoughtSignature else None
         if type(part) is Opaque and part.hosted and self.options.translating and part.signature:
             # Google wants these back in a tool loop, whole, and other dialects can carry only signatures.

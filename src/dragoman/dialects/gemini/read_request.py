@@ -7,7 +7,16 @@ from msgspec import Raw
 from dragoman.core.errors import invalid
 from dragoman.core.requests import CacheUse, HostedTool, OutputFormat, Reasoning, Request, Tool, ToolChoice
 from dragoman.dialects.common.openai_style import check_tool_choice, read_effort, read_stop
-from dragoman.dialects.common.wire import Wire, camel_case, decode, extend, gather, present, to_json
+from dragoman.dialects.common.wire import (
+    Wire,
+    camel_case,
+    decode,
+    extend,
+    gather,
+    mark_essential,
+    present,
+    to_json,
+)
 from dragoman.dialects.gemini import wire
 from dragoman.dialects.gemini.read_contents import read_contents, read_system
 from dragoman.dialects.gemini.safety import read_safety
@@ -77,6 +86,8 @@ def _convert(body: wire.GenerateRequest, model: str, stream: bool, whole: bool =
     request = Request(dialect=NAME, model=model, spelling=_SPELLING, messages=messages, stream=stream)
     if body.unknown:
         request.extras = gather(NAME, ((), body))
+        # Without it, the answer would begin again.
+        mark_essential(request.extras, ("continuationToken", "continuation_token"))
     if present(body.generationConfig):
         _read_config(decode(body.generationConfig, wire.GenerationConfig, _CONFIG, protobuf=True), request)
     if body.tools:

@@ -6,6 +6,7 @@ from dragoman.core.usage import Modalities, Usage
 from dragoman.dialects.gemini import wire
 
 _TIERS = {"default": "standard", "standard": "standard", "flex": "flex", "priority": "priority"}
+_VERTEX_TIERS = {"ON_DEMAND": "standard", "ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}
 
 
 def read_usage(metadata: wire.UsageMetadata) -> Usage:
@@ -19,7 +20,7 @@ def read_usage(metadata: wire.UsageMetadata) -> Usage:
         cache_modalities=read_modalities(metadata.cacheTokensDetails),
         output_modalities=read_modalities(metadata.candidatesTokensDetails),
         tool_modalities=read_modalities(metadata.toolUsePromptTokensDetails),
-        service_tier=metadata.serviceTier,
+        service_tier=metadata.serviceTier or _VERTEX_TIERS.get(metadata.trafficType or ""),
     )
     usage.unlisted_input = max(metadata.totalTokenCount - usage.total, 0)
     return usage

@@ -17,6 +17,9 @@ from dragoman.dialects.gemini.grounding import HOSTED_PARTS
 from dragoman.dialects.gemini.parts import write_media
 from dragoman.dialects.gemini.wire import NAME
 
+# A function's response holds only these, and only as bytes.
+_RESULT_TYPES = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
+
 
 class ContentWriter:
     def __init__(self, request: Request, profile: Profile, losses: Losses) -> None:
@@ -173,10 +176,8 @@ class ContentWriter:
             response["response"] = {"error": text}
         else:
             response["response"] = _object_in(text) or {"output": text}
-        linked = not self.native and any(
-            "fileData" in each for each in attachments
-        )  # A result takes only bytes.
-        if attachments and not linked and self.profile.allows("result_media", self.native):
+        fit = self.native or all(map(_fits_in_result, attachments))
+        if attachments and fit and self.profile.allows("result_media", self.native):
             response["parts"] = attachments
         elif attachments:
             self.displaced += attachments
@@ -194,6 +195,10 @@ class ContentWriter:
                             self.losses.emulate(f"{part.path}.{self.slot}")
                             break
                 return
+
+
+def _fits_in_result(attachment: Document) -> bool:
+    return str(attachment.get("inlineData", {}).get("mimeType")).startswith(_RESULT_TYPES)
 
 
 def _object_in(text: Prose) -> Raw | None:

@@ -148,12 +148,15 @@ def _thinking(reasoning: Reasoning, request: Request, profile: Profile, losses: 
     native = request.dialect == NAME
     off = effort == "none" or budget == 0
     if reasoning.show is not None or not (native or off):
-        config["includeThoughts"] = reasoning.show is not False
+        # Vertex refuses to show thoughts that are switched off.
+        config["includeThoughts"] = reasoning.show is not False and (native or not off)
     if off and not profile.thinking_can_stop and not native:
         losses.emulate(request.path("reasoning"))
         effort, budget = "minimal", None
 
     control = profile.thinking_control
+    if control == "level" and not native:
+        effort, budget = Reasoning(effort, budget).as_effort(), None
     if effort and effort != "none" and control != "budget":
         config["thinkingLevel"] = (effort if native else profile.nearest_effort(effort)).upper()
     elif (budget := Reasoning(effort, budget).as_budget()) is not None:

@@ -1,5 +1,6 @@
 """Vertex AI: Gemini's and Anthropic's dialects, under a project and a location. No I/O."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from urllib.parse import quote
@@ -25,6 +26,7 @@ Path = Callable[[str, str], str]
 _REFUSED = {"": ("store", "model"), "generationConfig": ("enableEnhancedCivicAnswers",)}
 _REFUSED_IN_PARTS = ("partMetadata", "part_metadata")
 _COUNTED = ("systemInstruction", "tools", "contents", "generationConfig")
+_YOUTUBE = re.compile(r"https?://(?:\w+\.)?(?:youtube\.com|youtu\.be)/", re.IGNORECASE)
 _ANTHROPIC_VERSION = "vertex-2023-10-16"
 
 
@@ -66,8 +68,19 @@ def _write_request(
     outgoing = side.write_request(request, model, profile, losses)
     if request.dialect == gemini.NAME:
         _drop_refused(outgoing.document, losses)
+    _type_youtube_links(outgoing.document)
+    if (tier := outgoing.document.pop("serviceTier", "standard")) != "standard":
+        outgoing.headers += (("X-Vertex-AI-LLM-Shared-Request-Type", tier),)
     outgoing.path = path(model, outgoing.path.rpartition(":")[2])
     return outgoing
+
+
+def _type_youtube_links(document: Document) -> None:
+    """The Gemini API takes them without a media type, and Vertex does not."""
+    for content in document["contents"]:
+        for part in content["parts"]:
+            if "fileData" in part and _YOUTUBE.match(part["fileData"]["fileUri"] or ""):
+                part["fileData"].setdefault("mimeType", "video/mp4")
 
 
 def _drop_refused(document: Document, losses: Losses) -> None:
