@@ -5,6 +5,7 @@ from dataclasses import replace
 import openai
 import pytest
 
+from tests.support.accounts import log_of
 from tests.support.dialects import CLIENTS, PROVIDER_KEY, ask, chat_chunk, chat_ending, gemini_reply, says
 from tests.support.gateway import Gateway
 from tests.support.provider import stream, whole
@@ -120,6 +121,19 @@ def test_claude_on_vertex_has_its_model_in_the_path_and_its_version_in_the_body(
     assert ask(gateway, client, "vertex/claude-sonnet-4-5@20250929", streamed).outcome.text == "Hi"
     assert provider.seen[0].path == f"/v1{PLACE}/anthropic/models/claude-sonnet-4-5@20250929:{method}"
     assert provider.body["anthropic_version"] == "vertex-2023-10-16" and "model" not in provider.body
+
+
+def test_claude_on_vertex_gets_the_clients_api_version_and_costs_more_in_a_region(gateway, provider):
+    provider.answer(lambda seen: says("Hi")(replace(seen, path="/v1/messages")))
+    version = {"anthropic-version": "2026-10-21"}
+
+    responses = [
+        ask(gateway, "anthropic", f"{name}/claude-haiku-4-5@20251001", headers=version)
+        for name in ("express", "vertex")
+    ]
+
+    assert [seen.body["anthropic_version"] for seen in provider.seen] == ["2026-10-21"] * 2
+    assert [log_of(gateway, each)["cost_usd"] for each in responses] == pytest.approx([35e-6, 38.5e-6])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dragoman.dialects.anthropic.errors import read_error
+from dragoman.gateway.blame import another_model_might_serve
 from tests.support.accounts import log_of, new_key
 from tests.support.anthropic import answer, events, message, named, parsed
 from tests.support.dialects import CLIENTS, ask
@@ -312,3 +314,63 @@ def test_a_line_break_works_as_a_stop_sequence(gateway, provider, streamed):
 
 def test_a_call_that_only_fills_the_cache_asks_for_no_output(gateway, provider):
     assert sent(provider, ask(gateway, "anthropic", SONNET, max_tokens=0))["max_tokens"] == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "taken", "effort"),
+    [
+        ("sonnet-5-5", "disabled", {"type": "between_tools"}, "high"),
+        ("opus-5", "between_tools", {"type": "disabled"}, "high"),
+        ("sonnet-5-6", "between_tools", None, "max"),
+    ],
+)
+def test_thinking_is_switched_off_in_the_models_own_way(gateway, provider, model, asked, taken, effort):
+    options = {"thinking": {"type": asked}, "output_config": {"effort": "max"}}
+    response = ask(gateway, "anthropic", f"anthropic/claude-{model}", **options)
+    body = sent(provider, response)
+    assert (body.get("thinking"), body["output_config"]["effort"]) == (taken, effort)
+    assert "thinking" in response.emulated
+
+
+@pytest.mark.parametrize("model", ["sonnet-5-5", "sonnet-5-6", "mythos-5-1"])
+def test_a_forced_tool_never_reaches_a_model_that_has_none(gateway, provider, model):
+    options = {"tools": chat_tools("weather"), "tool_choice": "required"}
+    assert ask(gateway, "openai-chat", f"anthropic/claude-{model}", **options).status == 400
+    assert not provider.seen
+
+
+def test_adaptive_thinking_goes_on_after_a_call_made_without_thinking(gateway, provider):
+    result = {"role": "tool", "tool_call_id": "c1", "content": "17"}
+    history = [USER, {"role": "assistant", "tool_calls": [chat_call("c1")]}, result]
+    options = {"messages": history, "tools": chat_tools("weather"), "reasoning_effort": "high"}
+    body = sent(provider, ask(gateway, "openai-chat", "anthropic/claude-opus-4-8", **options))
+    assert (body["thinking"]["type"], body["output_config"]) == ("adaptive", {"effort": "high"})
+
+
+def test_a_results_failed_status_is_an_error_elsewhere(gateway, provider):
+    failed = {"role": "user", "content": [RESULT["content"][0] | {"status": "failed"}]}
+    options = {"messages": [USER, {"role": "assistant", "content": [CALL]}, failed], "tools": TOOLS}
+    assert sent(provider, ask(gateway, "anthropic", SONNET, **options))["messages"][2] == failed
+    ask(gateway, "anthropic", "bedrock/m", **options)
+    assert provider.seen[-1].body["messages"][2]["content"][0]["toolResult"]["status"] == "error"
+
+
+def test_a_rewritten_stream_keeps_all_of_a_compaction_block(gateway, provider):
+    fields = {"content": "So far.", "encrypted_content": "ZQ"}
+    found = events(message({"type": "compaction", "content": None}, text("Hi")))
+    found.insert(2, named("content_block_delta", index=0, delta={"type": "compaction_delta", **fields}))
+    provider.answer(stream(*found))
+    response = ask(gateway, "anthropic", SONNET, True, tools=[TOOLS[0] | {"name": "a.b"}])
+    assert frames(response.text)[1]["content_block"] == {"type": "compaction", **fields}
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Your credit balance is too low to access the Anthropic API.",
+        "You have reached your specified workspace API usage limits.",
+    ],
+)
+def test_a_spent_account_is_not_the_requests_fault(said):
+    body = json.dumps({"type": "error", "error": {"type": "invalid_request_error", "message": said}})
+    assert another_model_might_serve(read_error(400, body.encode()))

@@ -464,3 +464,31 @@ def test_tokens_are_counted_by_the_model_and_not_by_its_inference_profile(gatewa
     }
     assert provider.seen[0].path == "/model/anthropic.claude-sonnet-4-5-20250929-v1%3A0/count-tokens"
     assert provider.body["input"]["converse"].keys() == {"messages", "system", "toolConfig"}
+
+
+@pytest.mark.parametrize(("media_type", "turns"), [("text/csv", 5), ("application/pdf", 3)])
+def test_a_document_that_bedrock_would_put_before_claudes_results_gets_its_own_turn(send, media_type, turns):
+    data = b64(b"a,b" if media_type == "text/csv" else pdf("Text"))
+    attached = {"type": "file", "file": {"filename": "a", "file_data": f"data:{media_type};base64,{data}"}}
+
+    _, body = send(user(), calling(), result(), user([attached]), tools=TOOLS)
+
+    assert len(body["messages"]) == turns and any(
+        "document" in each for each in body["messages"][-1]["content"]
+    )
+
+
+def test_fable_is_asked_for_a_schema_in_words(send):
+    wanted = {"type": "json_schema", "json_schema": {"name": "w", "schema": WEATHER_SCHEMA}}
+    model, reply = "bedrock/global.anthropic.claude-fable-5-1", answers({"text": '{"city": "Oslo"}'})
+
+    _, body = send(model=model, reply=reply, response_format=wanted)
+
+    assert "outputConfig" not in body and "JSON Schema" in body["system"][0]["text"]
+
+
+@pytest.mark.parametrize(("asked", "given"), [("none", "low"), ("max", "max")])
+def test_glm_that_always_reasons_takes_every_effort(send, asked, given):
+    _, body = send(model="bedrock/global.zai.glm-5.3", reasoning_effort=asked)
+
+    assert body["additionalModelRequestFields"] == {"reasoning_effort": given}

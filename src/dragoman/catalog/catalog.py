@@ -1,6 +1,6 @@
 """From the name in a request to the models that may serve it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -59,6 +59,7 @@ class Target(Struct, frozen=True, dict=True):
     title: str
     description: str | None
     deprecated: bool
+    sibling: "Callable[[str], Target]"  # Another model at this provider, by the provider's name for it.
 
     @cached_property
     def with_each_key(self) -> "list[Target]":
@@ -67,7 +68,8 @@ class Target(Struct, frozen=True, dict=True):
     @cached_property
     def at_batch_rate(self) -> "Target":
         discounts = self.provider.config.batch_discount, self.provider.preset.batch_discount
-        return replace(self, pricing=BatchPricing(self.pricing, *discounts))
+        pricing = BatchPricing(self.pricing, *discounts)
+        return replace(self, pricing=pricing, sibling=lambda model: self.sibling(model).at_batch_rate)
 
     @property
     def embedding(self) -> bool:
@@ -261,16 +263,18 @@ class Catalog:
         )
         if config.cache_storage_per_million is None and listing:
             config = replace(config, cache_storage_per_million=profile.cache_storage_per_million)
+        factor = 1.0 if provider.config.location in (None, "global") else profile.regional_factor
         return Target(
             name=name,
             provider=provider,
             model=model,
             profile=profile,
-            pricing=Pricing(listing, config, FREE if provider_name == LOCAL else None),
+            pricing=Pricing(listing, config, FREE if provider_name == LOCAL else None, factor),
             config=config,
             title=(listing and listing.name) or config.source or model,
             description=listing.description if listing else None,
             deprecated=bool(listing and listing.deprecated),
+            sibling=lambda other: self.target(f"{provider_name}/{other}", dialect),
         )
 
     @cached_property

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from dragoman.catalog.config import ModelConfig, RatesConfig
-from dragoman.catalog.prices import FREE, Price, Rates, highest, rate
+from dragoman.catalog.prices import FREE, Price, Rates, highest, rate, scaled
 from dragoman.core.usage import SILENT
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ _BUCKETS = {
 }
 # A configured rate replaces the listed rates that depend on it.
 _REPLACES = {"input": ("input", "cache_read", "cache_write"), "output": ("output", "reasoning")}
-_TOKENS = ("input", "output", "reasoning", "cache_read", "cache_write")
+# Providers have different names for the setting that chooses a tier.
+_TIER_SETTINGS = ("service_tier", "processing", "speed")
 
 
 @cache
@@ -77,8 +78,14 @@ class Pricing:
     """One model's price, which can depend on the date, the hour and the service tier."""
 
     def __init__(
-        self, listing: "ModelInfo | None", config: ModelConfig, default: Price | None = None
+        self,
+        listing: "ModelInfo | None",
+        config: ModelConfig,
+        default: Price | None = None,
+        factor: float = 1.0,
     ) -> None:
+        """`factor` is on the listed rates, and not on the config's."""
+        self._factor = factor
         self._listing = listing
         self._config = config
         self._default = default
@@ -107,8 +114,10 @@ class Pricing:
     def _look_up(self, moment: datetime, tier: str | None) -> Price | None:
         price, config = self._default, self._config
         if self._listing:
-            context = {"processing": tier} if tier == "batch" else {"service_tier": tier} if tier else None
+            context = dict.fromkeys(_TIER_SETTINGS, tier) if tier else None
             price = _convert(self._listing.get_prices(moment, context))
+            if price and self._factor != 1:
+                price = scaled(price, self._factor)
         price = _overridden(price, config)
         if price and (long := config.long_context):
             price = Price(price.rates, ((long.above_tokens, _override(price.rates, _rates(long))),))
@@ -121,7 +130,7 @@ class BatchPricing(Pricing):
 
     def __init__(self, standard: Pricing, configured: float | None, usual: float | None) -> None:
         """Both are discounts: the operator's, and the one that the provider documents."""
-        super().__init__(standard._listing, standard._config, standard._default)
+        super().__init__(standard._listing, standard._config, standard._default, standard._factor)
         self._configured = configured
         self._usual = usual
 
@@ -137,17 +146,7 @@ class BatchPricing(Pricing):
         if self._configured is None and not repriced and batch != standard:
             return batch
         discount = self._usual if self._configured is None else self._configured
-        share = 1 - Decimal(str(discount or 0))
-
-        def reduced(rates: Rates) -> Rates:
-            return {
-                name: round(each * share) if name.startswith(_TOKENS) else each
-                for name, each in rates.items()
-            }
-
-        return Price(
-            reduced(standard.rates), tuple((at, reduced(rates)) for at, rates in standard.long_context)
-        )
+        return scaled(standard, 1 - Decimal(str(discount or 0)))
 
 
 def _rates(config: RatesConfig) -> Rates:

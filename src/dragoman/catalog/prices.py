@@ -20,6 +20,7 @@ _SIDES = (
 )
 # Google bills a PDF's pages as images.
 _BILLED_AS = {"document": "image"}
+_TOKENS = tuple(prefix for prefix, _ in _SIDES)
 
 Rates = Mapping[str, int]
 
@@ -115,6 +116,18 @@ def highest(prices: list[Price]) -> Price:
 
     starts = sorted({start for price in prices for start, _ in price.long_context})
     return Price(merged(-1), tuple((start, merged(start)) for start in starts))
+
+
+def scaled(price: Price, factor: Decimal | float) -> Price:
+    """A discount or premium, which is on tokens alone."""
+    exact = Decimal(str(factor))
+
+    def changed(rates: Rates) -> Rates:
+        return {
+            name: round(each * exact) if name.startswith(_TOKENS) else each for name, each in rates.items()
+        }
+
+    return Price(changed(price.rates), tuple((at, changed(rates)) for at, rates in price.long_context))
 
 
 def _surcharge(rates: Rates, bucket: str, base_rate: int, modalities: Modalities | None) -> int:

@@ -84,6 +84,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     min_output_tokens: int = 1
     # A call that searches is billed as one search, however many queries it makes.
     one_search_per_call: bool = False
+    regional_factor: float = 1.0  # On the price of tokens, for work that is kept within one region.
     cache_storage_per_million: float | None = None  # Dollars an hour. The price list has no such rate.
     max_image_tokens: int = 16384
     max_stop_sequences: int | None = None
@@ -96,6 +97,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     thinking_control: Literal["either", "budget", "level"] = "either"
     thinking_budget: tuple[int, int] | None = None
     thinking_can_stop: bool = True
+    thinking_off: Literal["", "disabled", "between_tools"] = ""  # Claude's word for it, where that is known.
     # It refuses temperature and top_p while it reasons.
     sampling_needs_no_reasoning: bool = False
     # The message field in which earlier reasoning goes back, if it can.
@@ -138,6 +140,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     result_media: tuple[str, ...] = ("image", "document")  # The blocks that a tool result may hold.
     result_status: bool = True
     tool_use_stands_alone: bool = False  # A turn with calls or results may hold nothing else.
+    hoists_documents: bool = False  # Any but PDFs and cited ones are moved to the front of their turn.
     # Which request it takes for embeddings, where its provider has several, and the vector sizes on offer.
     embedding_body: Literal["", "cohere", "nova", "content"] = ""
     embedding_sizes: tuple[int, ...] = ()

@@ -32,6 +32,8 @@ class Usage(Struct, gc=False, omit_defaults=True):
     video_seconds: int = 0
     cache_token_seconds: int = 0
     service_tier: str | None = None
+    # What is billed in the place of the counts above, where the provider does not bill those as one.
+    charges: "tuple[Charge, ...] | None" = None
 
     @property
     def prompt(self) -> int:
@@ -62,7 +64,18 @@ class Usage(Struct, gc=False, omit_defaults=True):
                 setattr(total, name, ours + theirs)
             elif name.endswith("_modalities") and (ours or theirs):
                 setattr(total, name, dict(Counter(ours) + Counter(theirs)))
+        if self.charges is not None or other.charges is not None:
+            total.charges = self.itemised() + other.itemised()
         return total
+
+    def itemised(self) -> "tuple[Charge, ...]":
+        return (Charge(self),) if self.charges is None else self.charges
+
+
+class Charge(Struct, gc=False):
+    usage: Usage
+    model: str | None = None  # Another of the provider's, which did this part of the work.
+    regional: bool = False  # The provider kept the work within one region.
 
 
 def add_usage(usages: list[Usage | None]) -> Usage | None:

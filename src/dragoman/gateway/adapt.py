@@ -98,7 +98,10 @@ def _adapt_reasoning(request: Request, profile: Profile, native: bool, losses: L
     if effort == "none" or (effort is None and request.reasoning.budget is None and not shown):
         return
     forced = not native and request.tool_choice and request.tool_choice.mode == "required"
-    if profile.signed_thinking_rules and (forced or loop_lacks_thinking(request.messages, profile, native)):
+    adaptive = profile.thinking_control == "level"  # It may call a tool without having thought.
+    if profile.signed_thinking_rules and (
+        forced or (not adaptive and loop_lacks_thinking(request.messages, profile, native))
+    ):
         losses.drop(request.path("reasoning"))
         request.reasoning = Reasoning("none")
     elif profile.sampling_needs_no_reasoning:

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from dragoman.accounts.purses import Demand
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Target
-from dragoman.catalog.prices import Price, cost, is_complete
+from dragoman.catalog.prices import Price, cost, is_complete, scaled
 from dragoman.core.calls import Attempt
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.losses import Losses
-from dragoman.core.usage import Usage
+from dragoman.core.usage import Charge, Usage
 from dragoman.dialects.common.reader import ReplyReader
 from dragoman.gateway.blame import attribute, is_lost_copy, is_providers_fault
 from dragoman.gateway.estimates import BYTES_PER_TOKEN
@@ -119,7 +119,12 @@ class Meter:
         seen = (reader.output_size + BYTES_PER_TOKEN // 2) // BYTES_PER_TOKEN
         if most := self.tab.call.output_cap or self.demand.most_output:
             seen = min(seen, most * len(reader.tracks))
-        return replace(usage, output=usage.output + max(seen - usage.billed_output, 0))
+        uncounted = Usage(output=max(seen - usage.billed_output, 0))
+        charges = None
+        if usage.charges:  # The first is for the answer.
+            first, *others = usage.charges
+            charges = (replace(first, usage=first.usage + uncounted), *others)
+        return replace(usage, output=usage.output + uncounted.output, charges=charges)
 
     def _estimated(self, usage: Usage) -> Usage:
         self.tab.call.estimated = True
@@ -132,16 +137,41 @@ class Meter:
         if usage:
             if usage.searches and self.target.profile.one_search_per_call:
                 usage = replace(usage, searches=min(usage.searches, len(self.readers)))
-            price = self.target.pricing.at(call.started_at, usage.service_tier or self._tier)
-            billed = cost(price, usage) if price else None
-            if price is None or billed is None or not is_complete(price, usage):
-                call.unpriced = True
+            if usage.charges is None:
+                billed = self._bill(self._price(self.target, usage), usage)
+            else:
+                billed = self._bill_each(usage.charges)
             if billed is not None:
                 call.cost = (call.cost or 0) + billed
-                if price and (usage.cache_read or usage.cache_write or usage.cache_write_1h):
-                    call.saved += _cost_uncached(price, usage) - billed
             call.usage = call.usage + usage if call.usage else usage
         self.tab.settle(billed, usage.total if usage else 0)
+
+    def _price(self, target: Target, usage: Usage) -> Price | None:
+        return target.pricing.at(self.tab.call.started_at, usage.service_tier or self._tier)
+
+    def _bill(self, price: Price | None, usage: Usage) -> int | None:
+        call, billed = self.tab.call, cost(price, usage) if price else None
+        if price is None or billed is None or not is_complete(price, usage):
+            call.unpriced = True
+        if price and billed is not None and (usage.cache_read or usage.cache_write or usage.cache_write_1h):
+            call.saved += _cost_uncached(price, usage) - billed
+        return billed
+
+    def _bill_each(self, charges: Sequence[Charge]) -> int | None:
+        bills = []
+        for at, charge in enumerate(charges):
+            price = self._price(self.target.sibling(charge.model), charge.usage) if charge.model else None
+            if price is None:
+                price = self._price(self.target, charge.usage)
+                if price and charge.model:  # The requested model's rates stand in for the other's.
+                    self.tab.call.estimated = True
+            if price and charge.regional and not self.target.provider.config.location:
+                price = scaled(price, self.target.profile.regional_factor)
+            if price and (billed := self._bill(price, charge.usage)) is not None:
+                bills.append(billed - (cost(price, Usage()) or 0) if at else billed)  # One fee a request.
+            else:
+                self.tab.call.unpriced = True
+        return sum(bills) if bills or not charges else None
 
 
 def _cost_uncached(price: Price, usage: Usage) -> int:

@@ -1,5 +1,7 @@
 """Anthropic's error object, both ways."""
 
+import re
+
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.dialects.anthropic.wire import NAME
 from dragoman.dialects.common.failures import classify, error_object
@@ -21,11 +23,19 @@ _STATUSES = {
 _TYPES = {status: name for name, status in _STATUSES.items()} | {503: "overloaded_error"}
 # Claude Code compacts its history when it reads these words.
 _TOO_LONG = "prompt is too long"
+# These come as a 400, though another provider or key could serve the request.
+_OUT_OF_FUNDS = re.compile(
+    r"Your credit balance is too low|You have reached your specified (\w+ )?API usage limits"
+)
 
 
 def read_error(status: int, body: bytes) -> GatewayError:
     details = error_object(body)
-    return classify(_STATUSES.get(str(details.get("type")), 200) if status == 200 else status, details, NAME)
+    if status == 200:
+        status = _STATUSES.get(str(details.get("type")), 200)
+    if status == 400 and _OUT_OF_FUNDS.match(str(details.get("message"))):
+        status = 402
+    return classify(status, details, NAME)
 
 
 def write_error(error: GatewayError) -> ErrorReply:

@@ -37,6 +37,7 @@ from dragoman.dialects.common.wire import (
     required_prose,
 )
 
+_FAILED = Raw(b'"failed"')
 _MAX_DEPTH = 2  # A result may hold a document, which holds text and images.
 
 
@@ -73,7 +74,8 @@ class ContentReader:
         if block.tool_use_id is None:
             raise malformed(f"{path}.tool_use_id", "this field is required")
         content = as_prose(block.content) or self._nested(block.content, f"{path}.content", depth)
-        return ToolResult(read_call_id(block.tool_use_id, path), content, is_error=block.is_error, path=path)
+        failed = True if block.unknown and block.undeclared("status") == _FAILED else block.is_error
+        return ToolResult(read_call_id(block.tool_use_id, path), content, is_error=failed, path=path)
 
     def _nested(self, raw: Raw, path: str, depth: int) -> str | list[Part]:
         if depth >= _MAX_DEPTH:

@@ -36,6 +36,7 @@ _REASONS: dict[str, Reason] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "pause_turn": "length",
+    "server_timeout": "length",
     "compaction": "length",
     "refusal": "content_filter",
 }
@@ -53,17 +54,17 @@ class AnthropicReader(ReplyReader):
         self._hosted = HostedReader()
         self._block: wire.Block | None = None
         self._pieces: list[str] = []  # Of a block that has no neutral form.
+        self._encrypted: str | None = None  # Of a compaction block.
         self._citations: list[dict[str, Any]] = []
         self._text_start = 0
         self._searches = 0
+        self._refusals: tuple[object, ...] = ()
         self._last_frame = b'{"type":"message_stop"}'
 
     def read_usage(self) -> Usage | None:
         if self._usage is None:
             return None
-        usage = read_usage(self._usage)
-        if self._usage.server_tool_use is None:  # A stream gives the number only at its end.
-            usage.searches = self._searches
+        usage = read_usage(self._usage, self._searches, self._refusals)
         return usage if usage.total else None
 
     def closing_frames(self) -> list[bytes]:
@@ -133,6 +134,8 @@ class AnthropicReader(ReplyReader):
             neutral = _REASONS.get(reason, "failed")
             self.track(0).finish = Finish(neutral, reason, NAME, message, stop_sequence=ending.stop_sequence)
         if ending.stop_details:
+            if reason == "refusal":
+                self._refusals += (ending.stop_details.get("category"),)
             self.extras = extend(self.extras, NAME, ("stop_details",), ending.stop_details)
         if ending.container and present(ending.container):
             self.extras = extend(self.extras, NAME, ("container",), ending.container)
@@ -162,6 +165,7 @@ class AnthropicReader(ReplyReader):
 
     def _read_delta(self, delta: wire.Delta, track: Track) -> None:
         kind = self._block.type if self._block else None
+        self._encrypted = delta.encrypted_content or self._encrypted
         if delta.thinking:
             track.thinking(delta.thinking)
         elif delta.partial_json and kind == "tool_use" and type(track.open) is ToolCall:
@@ -196,6 +200,11 @@ class AnthropicReader(ReplyReader):
                 body["input"] = decode_any(as_object(streamed) or b"{}")
             elif streamed:
                 body["content"] = streamed
+            if self._encrypted:
+                body["encrypted_content"], self._encrypted = self._encrypted, None
+            if block.type == "fallback":
+                trigger = body.get("trigger")
+                self._refusals += (trigger.get("category") if isinstance(trigger, dict) else "unknown",)
             part = self._hosted.read(body, _PATH)
             self._searches += bool(part.step and part.step.kind == "search" and part.step.ok)
             track.whole(part)

@@ -9,6 +9,7 @@ from dragoman.dialects.anthropic import wire
 from dragoman.dialects.anthropic.read_content import ContentReader
 from dragoman.dialects.anthropic.read_tools import read_tool_choice, read_tools
 from dragoman.dialects.anthropic.wire import BILLING_LINE, LIFTING_BETAS, NAME
+from dragoman.dialects.common.claude import THINKING_OFF
 from dragoman.dialects.common.openai_style import read_effort, read_stop
 from dragoman.dialects.common.wire import decode, extend, gather, mark_essential, optional_object, to_json
 
@@ -131,7 +132,7 @@ def _read_thinking(asked: wire.MessagesRequest, request: Request) -> None:
         if effort:
             request.reasoning = Reasoning(effort, native=native)
             request.spelling = {**request.spelling, "reasoning": "output_config.effort"}
-    elif thinking.type in ("disabled", "between_tools"):
+    elif thinking.type in THINKING_OFF:
         request.reasoning = Reasoning("none", native=native)
     elif thinking.type not in ("enabled", "adaptive"):
         request.reasoning = Reasoning(effort, native=native)

@@ -132,7 +132,10 @@ class Usage(Struct, gc=False):
     service_tier: str | None = None
     speed: str | None = None
     iterations: "list[Usage] | None" = None
-    type: str | None = None  # Of an iteration.
+    inference_geo: str | None = None
+    # Of an iteration.
+    type: str | None = None
+    model: str | None = None
 
 
 class Ending(Struct, gc=False):
@@ -158,6 +161,7 @@ class Delta(Ending):
     signature: str | None = None
     citation: dict[str, Any] | None = None
     content: Any = None
+    encrypted_content: str | None = None
 
 
 class Event(Struct, gc=False):

@@ -229,6 +229,8 @@ class MessageWriter:
                 block["content"] = blocks
         elif content:
             block["content"] = content
+        if self._native and result.extras and ("status",) in result.extras.fields:
+            return block  # That says whether it failed, and rules out `is_error`.
         if result.is_error or (self._native and result.is_error is False):
             block["is_error"] = result.is_error
             if result.is_error:

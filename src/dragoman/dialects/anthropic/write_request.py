@@ -12,7 +12,14 @@ from dragoman.core.requests import OutputFormat, Reasoning, Request
 from dragoman.dialects.anthropic.wire import BILLING_LINE, LIFTING_BETAS, NAME
 from dragoman.dialects.anthropic.write_messages import Marks, MessageWriter, carry
 from dragoman.dialects.anthropic.write_tools import ToolWriter
-from dragoman.dialects.common.claude import LEAST_BUDGET, Thought, automatic_marks, fit_marks, fit_thinking
+from dragoman.dialects.common.claude import (
+    LEAST_BUDGET,
+    THINKING_OFF,
+    Thought,
+    automatic_marks,
+    fit_marks,
+    fit_thinking,
+)
 from dragoman.dialects.common.claude_schemas import output_schema
 from dragoman.dialects.common.options import drop_format_options
 from dragoman.dialects.common.sides import Document, Outgoing
@@ -156,15 +163,17 @@ def _thought(request: Request, profile: Profile, losses: Losses) -> Thought:
         if thought.thinking is thinking:  # Otherwise it has chosen the budget.
             losses.drop("output_config.effort")
     elif effort:
-        thought.effort = profile.nearest_effort(effort)
+        # The highest efforts are refused with thinking off.
+        capped = effort in ("xhigh", "max") and thought.thinking not in (None, thinking) and not thought.on
+        thought.effort = profile.nearest_effort("high" if capped else effort)
         if thought.effort != effort:
             losses.emulate("output_config.effort")
     return thought
 
 
 def _is_refused(thinking: Document, limit: int, request: Request, profile: Profile) -> bool:
-    if thinking["type"] == "disabled":
-        return not profile.thinking_can_stop
+    if thinking["type"] in THINKING_OFF:
+        return not profile.thinking_can_stop or profile.thinking_off not in ("", thinking["type"])
     if thinking["type"] != "enabled":
         return profile.thinking_control == "budget"
     # Thinking between tool calls shares its budget among several replies.

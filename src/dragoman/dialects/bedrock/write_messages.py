@@ -34,7 +34,7 @@ class MessageWriter:
         self._ids: set[str] = set()
         self._aliases: dict[str, list[str]] = {}  # A client's id -> ours, for calls that await a result.
         self._displaced: list[Document] = []  # Media that waits for the end of a user turn.
-        self._has_media = False
+        self._has_media = self._has_hoisted = False
         self.called: dict[str, str] = {}  # The tools in the history, and their aliases.
 
     def write(self) -> tuple[list[Document], list[Document]]:
@@ -75,7 +75,8 @@ class MessageWriter:
         if turns[-1]["role"] == "assistant" and (text := decoded(last.get("text", "")))[-1:].isspace():
             last["text"] = text.rstrip()  # A prefill may not end in white space.
             self._losses.emulate(path)
-        return system, self._with_tool_use_apart(turns) if self._profile.tool_use_stands_alone else turns
+        crowded = self._profile.tool_use_stands_alone or self._has_hoisted
+        return system, self._with_tool_use_apart(turns) if crowded else turns
 
     def _with_marks_on_parts(self, messages: list[Message]) -> list[Message]:
         """A message's own cache mark belongs at its end, wherever merging puts that."""
@@ -198,6 +199,7 @@ class MessageWriter:
     def _finish_media(self, blocks: list[Document]) -> None:
         blocks += self._displaced
         self._displaced, self._has_media = [], False
+        self._has_hoisted |= self._profile.hoists_documents and any(map(_is_hoisted, blocks))
         if any("document" in block for block in blocks) and not any("text" in block for block in blocks):
             # A document needs some text beside it.
             blocks.insert(
@@ -211,7 +213,8 @@ class MessageWriter:
         for turn in turns:
             role, blocks = turn["role"], turn["content"]
             tool_use = [block for block in blocks if "toolUse" in block or "toolResult" in block]
-            if not 0 < len(tool_use) < len(blocks):
+            crowded = self._profile.tool_use_stands_alone or any(map(_is_hoisted, blocks))
+            if not (crowded and 0 < len(tool_use) < len(blocks)):
                 parted.append(turn)
                 continue
             rest = [block for block in blocks if not ("toolUse" in block or "toolResult" in block)]
@@ -222,6 +225,12 @@ class MessageWriter:
             parted += [{"role": role, "content": first}, filler, {"role": role, "content": second}]
             self._losses.emulate(self._request.path("messages"))
         return parted
+
+
+def _is_hoisted(block: Document) -> bool:
+    """Bedrock turns such a document into text at the front of its turn, where Claude wants the results."""
+    document = block.get("document")
+    return document is not None and document["format"] != "pdf" and "citations" not in document
 
 
 def _as_document(part: Text) -> Media:

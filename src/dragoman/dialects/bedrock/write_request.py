@@ -20,7 +20,7 @@ _OWN_FIELDS = "additionalModelRequestFields"
 _COUNTED = ("messages", "system", "toolConfig")
 _TIERS = {"standard": "default", "default": "default", "flex": "flex", "priority": "priority"}
 # CountTokens takes a model, and not the inference profile that spreads it over regions.
-_GEOGRAPHY = re.compile(r"^(us|us-gov|eu|apac|jp|au|ca|global)\.(?=[\w-]+\.)")
+_GEOGRAPHY = re.compile(r"^(arn:.+:inference-profile/)?(us|us-gov|eu|apac|jp|au|ca|in|global)\.(?=[\w-]+\.)")
 
 
 def write_request(request: Request, model: str, profile: Profile, losses: Losses) -> Outgoing:

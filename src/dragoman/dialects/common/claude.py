@@ -11,6 +11,7 @@ from dragoman.core.requests import Effort, Reasoning, Request
 
 MAX_CACHE_MARKS = 4
 LEAST_BUDGET = 1024
+THINKING_OFF = ("disabled", "between_tools")
 # For a model whose own limit the catalogue does not know.
 _ASSUMED_LIMIT = 8192
 
@@ -24,7 +25,7 @@ class Thought(Struct, gc=False):
 
     @property
     def on(self) -> bool:
-        return self.thinking is not None and self.thinking["type"] != "disabled"
+        return self.thinking is not None and self.thinking["type"] not in THINKING_OFF
 
 
 def fit_thinking(request: Request, profile: Profile, losses: Losses) -> Thought:
@@ -36,7 +37,7 @@ def fit_thinking(request: Request, profile: Profile, losses: Losses) -> Thought:
     effort = reasoning.as_effort()
     if effort == "none":
         if profile.thinking_can_stop:
-            return Thought(limit or _ASSUMED_LIMIT, {"type": "disabled"})
+            return Thought(limit or _ASSUMED_LIMIT, {"type": profile.thinking_off or "disabled"})
         losses.emulate(path)
         return Thought(limit or _ASSUMED_LIMIT, None, profile.nearest_effort("low"))
     if effort is None and reasoning.budget is None and not reasoning.show:

@@ -27,7 +27,7 @@ _REFUSED = {"": ("store", "model"), "generationConfig": ("enableEnhancedCivicAns
 _REFUSED_IN_PARTS = ("partMetadata", "part_metadata")
 _COUNTED = ("systemInstruction", "tools", "contents", "generationConfig")
 _YOUTUBE = re.compile(r"https?://(?:\w+\.)?(?:youtube\.com|youtu\.be)/", re.IGNORECASE)
-_ANTHROPIC_VERSION = "vertex-2023-10-16"
+_ANTHROPIC_VERSIONS = {"2023-06-01": "vertex-2023-10-16"}  # Later ones have the same name everywhere.
 
 
 def side_at(provider: Provider, side: ProviderSide) -> ProviderSide:
@@ -106,12 +106,17 @@ def _write_count(
     )
 
 
+def _state_version(outgoing: Outgoing) -> None:
+    version = dict(outgoing.headers)["anthropic-version"]
+    outgoing.document["anthropic_version"] = _ANTHROPIC_VERSIONS.get(version, version)
+
+
 def _write_for_claude(
     side: ProviderSide, path: Path, request: Request, model: str, profile: Profile, losses: Losses
 ) -> Outgoing:
     outgoing = side.write_request(request, model, profile, losses)
     del outgoing.document["model"]
-    outgoing.document["anthropic_version"] = _ANTHROPIC_VERSION
+    _state_version(outgoing)
     outgoing.path = path(model, "streamRawPredict" if request.stream else "rawPredict")
     return outgoing
 
@@ -120,7 +125,7 @@ def _count_for_claude(
     side: ProviderSide, path: Path, request: Request, model: str, profile: Profile, losses: Losses
 ) -> Outgoing:
     outgoing = side.write_count(request, model, profile, losses)
-    outgoing.document["anthropic_version"] = _ANTHROPIC_VERSION
+    _state_version(outgoing)
     outgoing.path = path("count-tokens", "rawPredict")
     return outgoing
 
