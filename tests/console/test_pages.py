@@ -216,7 +216,7 @@ def test_the_code_for_each_sdk_makes_the_same_call(gateway, provider, session, t
     programs = session.act("playground/code", chat).json
     python = [code for name, code in programs.items() if name.endswith("Python")]
     for command in ([sys.executable, "-c", "\n".join(python)], ["bash", "-c", programs["curl"]]):
-        variables = environment(tmp_path, DRAGOMAN_API_KEY=gateway.key)
+        variables = environment(tmp_path, DRAGOMAN_KEY=gateway.key)
         result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
         assert result.returncode == 0, result.stderr
     assert len(provider.seen) == len(python) + 1 == 6

@@ -47,7 +47,7 @@ def _python(sdk: Sdk, chat: Chat, origin: str) -> str:
     lines = [f"{step}{name}={_literal(value, repr, step, step)},\n" for name, value in arguments.items()]
     client = sdk.client.replace("$URL", json.dumps(origin + sdk.path))
     return (
-        f'import os\n{sdk.imports}\n\nclient = {client}, api_key=os.environ["DRAGOMAN_API_KEY"])\n'
+        f'import os\n{sdk.imports}\n\nclient = {client}, api_key=os.environ["DRAGOMAN_KEY"])\n'
         f"reply = client.{sdk.call}(\n{''.join(lines)})\nprint(reply.{sdk.answer})\n"
     )
 
@@ -55,7 +55,7 @@ def _python(sdk: Sdk, chat: Chat, origin: str) -> str:
 def _javascript(sdk: Sdk, chat: Chat, origin: str) -> str:
     client = sdk.client.replace("$URL", json.dumps(origin + sdk.path))
     return (
-        f"{sdk.imports};\n\nconst client = new {client}, apiKey: process.env.DRAGOMAN_API_KEY }});\n"
+        f"{sdk.imports};\n\nconst client = new {client}, apiKey: process.env.DRAGOMAN_KEY }});\n"
         f"const reply = await client.{sdk.call}({_literal(sdk.arguments(chat), json.dumps, '', '  ')});\n"
         f"console.log(reply.{sdk.answer});\n"
     )
@@ -65,7 +65,7 @@ def _curl(chat: Chat, origin: str) -> str:
     # No line of JSON is a bare word, so nothing in it can end the here-document.
     return (
         f"curl {shlex.quote(origin + '/v1/chat/completions')} \\\n"
-        '  -H "Authorization: Bearer $DRAGOMAN_API_KEY" -H "Content-Type: application/json" \\\n'
+        '  -H "Authorization: Bearer $DRAGOMAN_KEY" -H "Content-Type: application/json" \\\n'
         f"  --data-binary @- <<'JSON'\n{json.dumps(chats.openai_chat(chat), indent=2)}\nJSON\n"
     )
 
