@@ -16,7 +16,8 @@ from sqlalchemy import Engine
 from dragoman.accounts.entries import Entry
 from dragoman.accounts.ledger import Ledger
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import LogConfig, load_config
+from dragoman.catalog.config import LogConfig
+from dragoman.catalog.config_file import load_config
 from dragoman.cli.litellm.conversion import convert
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.wire import encode
@@ -104,7 +105,7 @@ def _gguf() -> bytes:
 
 
 TARGETS = {
-    "config": lambda: Target(check_config, _configs(), ("catalog/config.py",)),
+    "config": lambda: Target(check_config, _configs(), ("catalog/config.py", "catalog/config_file.py")),
     "litellm": lambda: Target(
         lambda data: convert(_saved("litellm.yaml", data)), _litellm_configs(), ("cli/litellm/*.py",)
     ),

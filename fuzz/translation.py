@@ -7,7 +7,7 @@ from typing import Any
 from zlib import crc32
 
 from dragoman.catalog import catalog
-from dragoman.catalog.config import parse_config
+from dragoman.catalog.config_file import parse_config
 from dragoman.core.calls import Call
 from dragoman.core.events import CandidateEnd, Event, Failure
 from dragoman.core.losses import Losses

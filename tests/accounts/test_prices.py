@@ -3,7 +3,7 @@
 import pytest
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import parse_config
+from dragoman.catalog.config_file import parse_config
 from dragoman.catalog.prices import cost, is_complete
 from dragoman.core.usage import Usage
 

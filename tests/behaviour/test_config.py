@@ -3,7 +3,8 @@
 import pytest
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import Config, ConfigError, load_config, parse_config
+from dragoman.catalog.config import Config, ConfigError
+from dragoman.catalog.config_file import load_config, parse_config
 from dragoman.catalog.presets import presets
 from dragoman.core.errors import GatewayError
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import parse_config
+from dragoman.catalog.config_file import parse_config
 from dragoman.cli.litellm.conversion import convert
 from dragoman.cli.terminal import CommandError
 from tests.support.gateway import command

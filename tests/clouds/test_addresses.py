@@ -3,7 +3,8 @@
 import pytest
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import ConfigError, parse_config
+from dragoman.catalog.config import ConfigError
+from dragoman.catalog.config_file import parse_config
 from dragoman.core.errors import GatewayError
 
 AZURE = '[providers.azure]\napi_key = "k"\nbase_url = "https://lab.openai.azure.com%s"\n'

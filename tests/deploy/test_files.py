@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dragoman.catalog.config import load_config
+from dragoman.catalog.config_file import load_config
 from dragoman.cli.commands import app
 from dragoman.store.buckets import open_bucket
 from dragoman.store.postgres import postgres_engine

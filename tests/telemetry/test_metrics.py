@@ -7,7 +7,8 @@ import pytest
 from dragoman.accounts.books import AdminKey, open_books
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import Config, ConfigError, parse_config
+from dragoman.catalog.config import Config, ConfigError
+from dragoman.catalog.config_file import parse_config
 from dragoman.core.calls import Call
 from dragoman.gateway import pipeline
 from dragoman.store.site import Site

@@ -1,26 +1,18 @@
-"""The operator's config file."""
+"""The operator's settings."""
 
 import re
-import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from difflib import get_close_matches
 from ipaddress import ip_network
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-
-from dragoman.core.profiles import Feature
-
-T = TypeVar("T", bound=Struct)
 
 Price = Annotated[float, Meta(ge=0, le=1e6)] | None
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Positive = Annotated[int, Meta(gt=0)]
 WebhookUrl = Annotated[str, Meta(pattern=r"^https?://[!-~]+$", max_length=2048)]
-
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class ConfigError(Exception):
@@ -241,43 +233,6 @@ class Config(Struct, frozen=True):
     telemetry: TelemetryConfig = TelemetryConfig()
 
 
-_CHOICES: dict[str, Any] = {"strategy": Strategy, "axis": Axis, "op": Operator, "log_format": LogFormat}
-
-
-def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
-    if path is None:
-        return Config()
-    try:
-        return parse_config(path.read_text(encoding="utf-8-sig"), environment)
-    except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError("is not UTF-8 text; save it as UTF-8") from None
-
-
-def variables_named_in(path: Path | None) -> list[str]:
-    return _VARIABLE.findall(path.read_text("utf-8", "replace")) if path and path.is_file() else []
-
-
-def parse_config(text: str, environment: Mapping[str, str]) -> Config:
-    try:
-        document = _expand(tomllib.loads(text), "", environment)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "; it has no-break spaces or curly quotes" if re.search("[\xa0“”‘’]", text) else ""
-        raise ConfigError(f"is not valid TOML: {error}{hint}") from None
-    _check_names(document, Config.__struct_fields__, "")
-    routes = {name: _as_route(route) for name, route in _table(document.get("routes", {}), "routes").items()}
-    named = {"providers": ProviderConfig, "models": ModelConfig, "routes": RouteConfig}
-    sections: dict[str, Any] = {
-        field.name: _convert_each(table, named[field.name], field.name)
-        if field.name in named
-        else _convert(table, field.type, field.name)
-        for field in msgspec.structs.fields(Config)
-        if (table := (document | {"routes": routes}).get(field.name)) is not None
-    }
-    return Config(**sections)
-
-
 def setting(parent: str, name: str) -> str:
     """A setting's path, as TOML spells it."""
     key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else msgspec.json.encode(name).decode()
@@ -287,67 +242,3 @@ def setting(parent: str, name: str) -> str:
 def nearest(name: str, known: Collection[str]) -> str:
     close = get_close_matches(name.lower(), known, n=1, cutoff=0.5)
     return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(sorted(known))}"
-
-
-def _as_route(route: Any) -> Any:
-    return route if isinstance(route, dict) else {"models": [route] if isinstance(route, str) else route}
-
-
-def _with_plain_choices(table: dict[str, Any]) -> dict[str, Any]:
-    return table | {
-        name: re.sub("[ -]", "_", word.lower())
-        for name in _CHOICES
-        if isinstance(word := table.get(name), str)
-    }
-
-
-def _expand(value: Any, path: str, environment: Mapping[str, str]) -> Any:
-    def substitute(match: re.Match[str]) -> str:
-        if not environment.get(match[1], "").strip():
-            raise ConfigError(f"{path}: the environment variable {match[1]} is not set")
-        return environment[match[1]].strip()
-
-    if isinstance(value, dict):
-        return {key: _expand(item, setting(path, key), environment) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(item, path, environment) for item in value]
-    return _VARIABLE.sub(substitute, value).strip() if isinstance(value, str) else value
-
-
-def _table(value: Any, path: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ConfigError(f"{path}: expected a table, such as [{path}]")
-    return value
-
-
-def _check_names(table: dict[str, Any], known: Collection[str], path: str) -> None:
-    for name in table:
-        if name not in known:
-            raise ConfigError(f"{setting(path, name)}: unknown setting; {nearest(name, known)}")
-
-
-def _convert_each(tables: Any, kind: type[T], path: str) -> dict[str, T]:
-    return {name: _convert(table, kind, setting(path, name)) for name, table in _table(tables, path).items()}
-
-
-def _convert(table: Any, kind: type[T], path: str) -> T:
-    _check_names(_table(table, path), kind.__struct_fields__, path)
-    if "long_context" in table:
-        _convert(table["long_context"], LongContextConfig, f"{path}.long_context")
-    for at, rule in enumerate(table["rules"] if isinstance(table.get("rules"), list) else ()):
-        _convert(rule, Rule, f"{path}.rules[{at}]")
-    _convert_each(table.get("tiers", {}), RatesConfig, f"{path}.tiers")
-    try:
-        converted = msgspec.convert(_with_plain_choices(table), kind, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, field = str(error).partition(" - at `$")
-        problem = problem.replace(" | null", "")
-        if choices := _CHOICES.get(field.rstrip("`").rpartition(".")[2]):
-            problem = f"expected one of {', '.join(get_args(choices))}"
-        raise ConfigError(f"{path}{field.rstrip('`')}: {problem[0].lower()}{problem[1:]}") from None
-    for field in ("has", "lacks"):
-        for feature in getattr(converted, field, ()):
-            if feature not in get_args(Feature):
-                hint = nearest(feature, get_args(Feature))
-                raise ConfigError(f"{path}.{field}: unknown feature {feature!r}; {hint}")
-    return converted

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import quote
 
-from dragoman.catalog.config import variables_named_in
+from dragoman.catalog.config_file import variables_named_in
 from dragoman.catalog.presets import presets
 from dragoman.cli import places
 from dragoman.cli.admin_client import AdminClient, Refused, connected

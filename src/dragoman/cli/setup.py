@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import Config, ConfigError, load_config
+from dragoman.catalog.config import Config, ConfigError
+from dragoman.catalog.config_file import load_config
 from dragoman.cli.terminal import CommandError, warn
 
 

@@ -23,8 +23,8 @@ from dragoman.gateway.embedding import embed_batches
 from dragoman.gateway.generation import Generation
 from dragoman.gateway.metering import Meter
 from dragoman.gateway.pipeline import Gateway, enforce_strict
+from dragoman.providers.bodies import Body, ReadyBody
 from dragoman.providers.remote import Remote
-from dragoman.providers.transport import Body, ReadyBody
 from dragoman.resources.reasoning import context_of
 from dragoman.resources.shelf import Shelf
 

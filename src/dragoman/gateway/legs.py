@@ -8,7 +8,7 @@ from dragoman.core.errors import GatewayError, internal_error
 from dragoman.core.events import CandidateEnd, End, Event, Failure, Start, Verbatim
 from dragoman.core.usage import Usage, add_usage
 from dragoman.dialects.common.reader import ReplyReader
-from dragoman.providers.transport import Body
+from dragoman.providers.bodies import Body
 
 _PARALLEL_CALLS = 8
 

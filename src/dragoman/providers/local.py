@@ -15,9 +15,10 @@ from dragoman.core.requests import EmbedRequest
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
 from dragoman.dialects.common.wire import encode
+from dragoman.providers.bodies import Body, ReadyBody
 from dragoman.providers.engine import Endpoint, Engine, embed_texts, forced_call
 from dragoman.providers.remote import Remote
-from dragoman.providers.transport import Body, ReadyBody, Transport
+from dragoman.providers.transport import Transport
 
 
 class Local(Remote):

@@ -17,8 +17,9 @@ from dragoman.core.replies import Embeddings
 from dragoman.core.requests import EmbedRequest
 from dragoman.dialects.common.reader import as_provider_fault
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
+from dragoman.providers.bodies import Body
 from dragoman.providers.egress import proxy_for
-from dragoman.providers.transport import Address, Body, Refusal, Transport, retry_after
+from dragoman.providers.transport import Address, Refusal, Transport, retry_after
 
 _COMMON_HEADERS = {
     "Content-Type": "application/json",

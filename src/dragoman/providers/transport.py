@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from copy import copy
 from email.utils import parsedate_to_datetime
 from functools import partial
-from typing import Protocol
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -63,17 +62,6 @@ class Address:
         address.headers = self.headers.copy()
         address.headers.update(headers)
         return address
-
-
-class Body(Protocol):
-    """A provider's successful reply."""
-
-    async def read(self) -> bytes:
-        """Whatever has arrived; no bytes at the end."""
-
-    async def read_all(self) -> bytes: ...
-
-    def close(self, finished: bool = False) -> None: ...
 
 
 class HttpBody:
@@ -160,22 +148,6 @@ class HttpBody:
             self._connection.close()
         else:
             self._connection.release()
-
-
-class ReadyBody:
-    """A reply that is already complete."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
-    async def read(self) -> bytes:
-        data, self._data = self._data, b""
-        return data
-
-    read_all = read
-
-    def close(self, finished: bool = False) -> None:
-        self._data = b""
 
 
 class Refusal(Exception):

@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import Config, ConfigError, load_config
+from dragoman.catalog.config import Config, ConfigError
+from dragoman.catalog.config_file import load_config
 from dragoman.cluster.membership import Cluster
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.gateway.pipeline import Gateway

@@ -7,7 +7,8 @@ from pathlib import Path
 import tomli_w
 
 from dragoman.catalog.catalog import Catalog
-from dragoman.catalog.config import ConfigError, parse_config
+from dragoman.catalog.config import ConfigError
+from dragoman.catalog.config_file import parse_config
 from dragoman.catalog.presets import presets
 from dragoman.cli.litellm.deployments import Deployment, Table, Unconvertible, read_deployment
 from dragoman.cli.litellm.reading import Section, Source

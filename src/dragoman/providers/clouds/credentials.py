@@ -11,8 +11,9 @@ from dragoman.catalog.providers import Provider
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.dialects.common.failures import redact
 from dragoman.dialects.common.sides import Outgoing, ProviderSide
+from dragoman.providers.bodies import Body
 from dragoman.providers.remote import Remote
-from dragoman.providers.transport import Address, Body, Transport
+from dragoman.providers.transport import Address, Transport
 
 T = TypeVar("T")
 
