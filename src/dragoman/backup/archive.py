@@ -18,12 +18,13 @@ from msgspec import Struct
 
 from dragoman.backup import BackupError
 from dragoman.backup.snapshots import Segment
+from dragoman.store import ADMIN_KEY_FILE
 from dragoman.store.schema import REVISION
 from dragoman.store.site import DATABASE_FILE
 
 FORMAT, VERSION = "dragoman-backup", 1
 
-_MANIFEST, _KEY = "manifest.json", "admin.key"
+_MANIFEST = "manifest.json"
 _SEGMENT = re.compile(r"blobs/([\w-]{1,100})/(\d{1,9})", re.ASCII)
 _LARGEST_PIECE = 64 * 2**20  # Of any member but the snapshot.
 
@@ -54,7 +55,7 @@ class Writer:
 
     def finish(self, snapshot: Path, admin_key: str | None) -> None:
         if admin_key:
-            self._add_bytes(_KEY, f"{admin_key}\n".encode())
+            self._add_bytes(ADMIN_KEY_FILE, f"{admin_key}\n".encode())
         with snapshot.open("rb") as file:
             self._add(DATABASE_FILE, snapshot.stat().st_size, file)
 
@@ -98,7 +99,9 @@ def _members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
             raise BackupError(f"{path} was written by a later version of Dragoman; upgrade this one")
         while member := tar.next():
             _forget_members(tar)
-            small = member.size <= _LARGEST_PIECE and (member.name == _KEY or _SEGMENT.fullmatch(member.name))
+            small = member.size <= _LARGEST_PIECE and (
+                member.name == ADMIN_KEY_FILE or _SEGMENT.fullmatch(member.name)
+            )
             known = member.isfile() and (small or member.name == DATABASE_FILE)
             if not known or not (content := tar.extractfile(member)):
                 raise BackupError(f"{path} holds {member.name[:80]!r}, which is no part of a backup")
@@ -112,7 +115,7 @@ def unpack_snapshot(path: Path, snapshot: Path) -> str | None:
     key = None
     with _explained(path):
         for member, content in _members(path):
-            if member.name == _KEY:
+            if member.name == ADMIN_KEY_FILE:
                 key = content.read().decode().strip()
             elif member.name == DATABASE_FILE:
                 snapshot.touch(mode=0o600)

@@ -13,6 +13,7 @@ from dragoman.backup import BackupError, archive, snapshots, tables, targets
 from dragoman.backup.journals import ask_nodes_to_fold
 from dragoman.catalog.config import LogConfig
 from dragoman.store.blobs import Blobs
+from dragoman.store.disk import sync
 from dragoman.store.migrations import upgrade
 from dragoman.store.site import NODE_FOLDER, Site
 
@@ -54,7 +55,7 @@ async def back_up(
                         writer.finish(snapshot, saved if in_use else None)
                         break
         (scratch / "backup").replace(path)
-    targets.sync(path.parent)
+    sync(path.parent)
     unheard = f"Workers that did not answer may have calls in their journals that the backup lacks: {silent}"
     return [unheard] * bool(silent) + _lost(vanished + lost)
 

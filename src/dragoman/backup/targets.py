@@ -1,7 +1,6 @@
 """Filling an empty folder or cluster from a snapshot. The database appears last, and all at once."""
 
 import contextlib
-import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -9,29 +8,22 @@ from sqlalchemy import inspect
 
 from dragoman.backup import BackupError, snapshots, tables
 from dragoman.backup.snapshots import Segment
+from dragoman.store import ADMIN_KEY_FILE
 from dragoman.store.blobs import Blobs
 from dragoman.store.database import StoreError, engine_for, lock
+from dragoman.store.disk import sync
 from dragoman.store.migrations import upgrade
 from dragoman.store.schema import metadata
 from dragoman.store.site import DATABASE_FILE, Site
 
 Content = AsyncIterator[tuple[Segment, bytes]]
 
-_DATA = (f"{DATABASE_FILE}*", "admin.key", "blobs", "journal", "turns", snapshots.TAPE_FOLDER, "workers")
+_DATA = (f"{DATABASE_FILE}*", ADMIN_KEY_FILE, "blobs", "journal", "turns", snapshots.TAPE_FOLDER, "workers")
 
 
 def check_folder_is_empty(folder: Path) -> None:
     if found := next((path for pattern in _DATA for path in folder.glob(pattern)), None):
         raise BackupError(f"{folder} is not empty: it holds {found.name}. Give another --data-dir")
-
-
-def sync(path: Path) -> None:
-    if path.is_file() or os.name == "posix":  # Windows cannot open a folder.
-        descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @contextlib.asynccontextmanager

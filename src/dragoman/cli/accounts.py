@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from cyclopts import App, Parameter
 
+from dragoman.accounts.periods import Period
 from dragoman.cli import output
 from dragoman.cli.options import DEFAULTS, Common, Flag
 from dragoman.cli.terminal import CommandError, warn
@@ -17,7 +18,6 @@ keys = App(name="keys", help="Make, list, change and revoke keys.")
 projects = App(name="projects", help="Make, list, change and archive projects.")
 budgets = App(name="budgets", help="Add, list and remove budgets.")
 
-Period = Literal["day", "week", "month", "quarter", "year", "lifetime"]
 
 _KEY_COLUMNS: output.Columns = {
     "id": itemgetter("id"),

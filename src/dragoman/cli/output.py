@@ -9,6 +9,7 @@ from typing import Any
 from dragoman.cli.options import Common
 from dragoman.cli.terminal import CommandError, harmless, one_line
 from dragoman.core.cells import csv_cell
+from dragoman.core.money import price_text
 
 Row = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Row], Any]]  # A table's headings, and how each cell is found.
@@ -22,8 +23,7 @@ def check_format(common: Common) -> None:
 def money(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"
-    whole, _, cents = f"{dollars:,.{2 if dollars >= 100 else 6 if dollars >= 1e-4 else 9}f}".partition(".")
-    return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
+    return price_text(f"{dollars:,.{2 if dollars >= 100 else 6 if dollars >= 1e-4 else 9}f}")
 
 
 def when(timestamp: str | None) -> str:

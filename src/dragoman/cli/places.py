@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from dragoman.cli.terminal import CommandError
+from dragoman.store import ADMIN_KEY_FILE
 
 ADMIN_KEY_VARIABLE = "DRAGOMAN_ADMIN_KEY"
 
@@ -22,7 +23,7 @@ def models_dir() -> Path:
 
 
 def admin_key_file(folder: Path) -> Path:
-    return folder / "admin.key"
+    return folder / ADMIN_KEY_FILE
 
 
 def existing_admin_key(folder: Path) -> str | None:

@@ -12,6 +12,7 @@ from dragoman.dialects.anthropic.write_reply import AnthropicWriter, write_count
 from dragoman.server import anthropic_batches, anthropic_files
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, generate
+from dragoman.server.model_routes import model_routes
 from dragoman.server.routes import Api, Route
 
 
@@ -37,22 +38,13 @@ def _create_batch(exchange: Exchange) -> Awaitable[web.StreamResponse]:
     return anthropic_batches.create(exchange, _switches(exchange))
 
 
-async def _list_models(exchange: Exchange) -> web.StreamResponse:
-    return exchange.respond_json(models.write_models(exchange.model_cards(), exchange.http.query))
-
-
-async def _get_model(exchange: Exchange) -> web.StreamResponse:
-    return exchange.respond_json(models.write_model(exchange.model_card(exchange.path_values["model"])))
-
-
 API = Api(
     anthropic.CLIENT,
     "(?:/anthropic)?/v1",
     (
         Route("POST", "/messages", _generate),
         Route("POST", "/messages/count_tokens", _count),
-        Route("GET", "/models", _list_models),
-        Route("GET", "/models/{model+}", _get_model),
+        *model_routes(models.write_models, models.write_model),
         *anthropic_files.ROUTES,
         *anthropic_batches.ROUTES,
         Route("POST", "/messages/batches", _create_batch),

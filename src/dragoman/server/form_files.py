@@ -79,7 +79,11 @@ async def content(exchange: Exchange) -> web.StreamResponse:
 
 
 async def delete(exchange: Exchange) -> File:
-    file = await named(exchange)
+    await delete_file(exchange, file := await named(exchange))
+    return file
+
+
+async def delete_file(exchange: Exchange, file: File) -> None:
+    """With the copies that providers hold."""
     await exchange.services.shelf.files.delete(file)
     await exchange.gateway.discard_copies(file.blob)
-    return file

@@ -13,6 +13,7 @@ from dragoman.jobs.answers import answer_question
 from dragoman.server import gemini_batches, gemini_caches, gemini_files, gemini_media
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import count, embed, generate
+from dragoman.server.model_routes import model_routes
 from dragoman.server.routes import Api, Route
 
 
@@ -55,14 +56,6 @@ async def _answer(exchange: Exchange) -> web.StreamResponse:
     return exchange.respond(answers.write_answer(request, answer, exchange.call))
 
 
-async def _list_models(exchange: Exchange) -> web.StreamResponse:
-    return exchange.respond_json(models.write_models(exchange.model_cards(), exchange.http.query))
-
-
-async def _get_model(exchange: Exchange) -> web.StreamResponse:
-    return exchange.respond_json(models.write_model(exchange.model_card(exchange.path_values["model"])))
-
-
 API = Api(
     gemini.CLIENT,
     "(?:/gemini)?/v1(?:beta|alpha)?",
@@ -74,8 +67,7 @@ API = Api(
         Route("POST", "/models/{model+}:embedContent", _embed),
         Route("POST", "/models/{model+}:batchEmbedContents", _embed_batch),
         *gemini_media.ROUTES,
-        Route("GET", "/models", _list_models),
-        Route("GET", "/models/{model+}", _get_model),
+        *model_routes(models.write_models, models.write_model),
         *gemini_files.ROUTES,
         *gemini_caches.ROUTES,
         *gemini_batches.ROUTES,

@@ -14,6 +14,7 @@ from dragoman.dialects.gemini import resources
 from dragoman.dialects.gemini.wire import read_body
 from dragoman.resources import registered
 from dragoman.server.exchange import Exchange
+from dragoman.server.form_files import LISTED, delete_file
 from dragoman.server.routes import Api, Route
 from dragoman.server.transfers import body_pieces, download, multipart, part_pieces, small_part
 
@@ -176,9 +177,7 @@ async def _named(exchange: Exchange) -> File:
 
 async def _list(exchange: Exchange) -> web.StreamResponse:
     size, token = resources.read_paging(exchange.http.query, 10, 100)
-    files, token = await exchange.services.shelf.files.page(
-        exchange.tab.project, ("prompt", "batch_output", "generated"), size, token
-    )
+    files, token = await exchange.services.shelf.files.page(exchange.tab.project, LISTED, size, token)
     written = [resources.write_file(file, base_url(exchange)) for file in files]
     return exchange.respond_json(resources.write_page("files", written, token))
 
@@ -192,9 +191,7 @@ async def _download(exchange: Exchange) -> web.StreamResponse:
 
 
 async def _delete(exchange: Exchange) -> web.StreamResponse:
-    file = await _named(exchange)
-    await exchange.services.shelf.files.delete(file)
-    await exchange.gateway.discard_copies(file.blob)
+    await delete_file(exchange, await _named(exchange))
     return exchange.respond_json({})
 
 

@@ -1,3 +1,4 @@
 """The database and the journal in the data folder."""
 
+ADMIN_KEY_FILE = "admin.key"
 LOCK_FILE = "gateway.lock"

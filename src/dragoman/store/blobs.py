@@ -6,7 +6,6 @@ A blob is a row of segments, so that an upload can grow on stores that cannot ap
 import asyncio
 import contextlib
 import io
-import os
 import secrets
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from dragoman.store.buckets import open_bucket
 from dragoman.store.database import StoreError
+from dragoman.store.disk import sync
 from dragoman.store.site import Site
 
 if TYPE_CHECKING:
@@ -44,13 +44,9 @@ def _whole(data: bytes, size: int) -> bytes:
     return data
 
 
-def _sync(segment: Path) -> None:
-    for path in (segment, *segment.parents[:2]) if os.name == "posix" else ():
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def _sync_with_folders(segment: Path) -> None:
+    for path in (segment, *segment.parents[:2]):
+        sync(path)
 
 
 class Blobs:
@@ -76,7 +72,7 @@ class Blobs:
         with _reported():
             await self.store.put_async(f"{blob}/{index}", data, use_multipart=False)
             if not self._site.storage_url:  # Or its record could outlive it in a power cut.
-                await asyncio.to_thread(_sync, self._site.folder / "blobs" / blob / str(index))
+                await asyncio.to_thread(_sync_with_folders, self._site.folder / "blobs" / blob / str(index))
 
     async def read(self, blob: str, sizes: Sequence[int], start: int = 0) -> AsyncIterator[bytes]:
         for index, size in enumerate(sizes):

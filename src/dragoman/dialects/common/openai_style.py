@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw
 
 from dragoman.core.errors import invalid
+from dragoman.core.events import TokenLogprob
 from dragoman.core.hosted import Citation
 from dragoman.core.losses import Losses
 from dragoman.core.replies import Embeddings
@@ -184,3 +185,11 @@ def embeddings_document(request: EmbedRequest, reply: Embeddings, model: str) ->
         "model": model,
         "usage": {"prompt_tokens": usage.prompt if usage else 0, "total_tokens": usage.total if usage else 0},
     }
+
+
+def write_logprobs(tokens: list[TokenLogprob]) -> list[dict[str, Any]]:
+    return [{**_scored(token), "top_logprobs": list(map(_scored, token.alternatives))} for token in tokens]
+
+
+def _scored(token: TokenLogprob) -> dict[str, Any]:
+    return {"token": token.token, "logprob": token.logprob, "bytes": token.utf8 or list(token.token.encode())}

@@ -26,7 +26,7 @@ encode = msgspec.json.Encoder().encode
 # Numbers keep their digits on the way through.
 _decode_any = msgspec.json.Decoder(float_hook=Raw).decode
 _decode_raw = msgspec.json.Decoder(Raw).decode
-_decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
+decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
 
 _NULL = Raw(b"null")
@@ -129,7 +129,7 @@ def _build_struct(raw: Raw, struct: type[Struct], path: str, protobuf: bool) -> 
     prefix = f"{path}." if path else ""
     values: dict[str, Any] = {}
     unknown = Unknown()
-    for key, member in _decode_members(raw).items():
+    for key, member in decode_members(raw).items():
         field = fields.get(key) or (fields.get(camel_case(key)) if protobuf else None)
         if member == _NULL:
             continue

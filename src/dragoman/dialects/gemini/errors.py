@@ -6,6 +6,7 @@ from typing import Any
 
 from dragoman.core.errors import NOT_READY, Fault, GatewayError, Quota
 from dragoman.dialects.common.failures import classify, error_object, refused_key
+from dragoman.dialects.common.loose import objects_in
 from dragoman.dialects.common.sides import ErrorReply
 from dragoman.dialects.gemini.wire import NAME
 
@@ -32,7 +33,7 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)s", re.ASCII)
 def read_error(status: int, body: bytes) -> GatewayError:
     native = error_object(body)
     error = classify(status, native, NAME)
-    for detail in _objects(native.get("details")):
+    for detail in objects_in(native.get("details")):
         if detail.get("reason") == "API_KEY_INVALID":
             return refused_key()
         if delay := _DURATION.fullmatch(str(detail.get("retryDelay"))):
@@ -40,16 +41,12 @@ def read_error(status: int, body: bytes) -> GatewayError:
         if detail.get("@type") == _TYPE + "QuotaFailure":
             error.quotas = [
                 Quota(str(violation.get("quotaMetric", "")), str(violation.get("quotaId", "")))
-                for violation in _objects(detail.get("violations"))
+                for violation in objects_in(detail.get("violations"))
             ]
     if named := [quota.id for quota in error.quotas if quota.id and quota.id not in error.message]:
         # Google's words suggest billing whichever limit it was, and only Gemini clients get the details.
         error.message += f" (Quota: {', '.join(named)[:500]})"
     return error
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def write_error(error: GatewayError) -> ErrorReply:
@@ -68,7 +65,7 @@ def write_error(error: GatewayError) -> ErrorReply:
         body["message"] = (
             f"The input token count exceeds the maximum number of tokens allowed. {error.message}"
         )
-    if details := _objects(native.get("details")) or _details(error):
+    if details := objects_in(native.get("details")) or _details(error):
         body["details"] = details
     return ErrorReply(code, {"error": body})
 

@@ -5,26 +5,23 @@ A relayed frame then keeps every field that we do not know, and the reader sees 
 
 from typing import Any
 
+from dragoman.dialects.common.loose import objects_in
 from dragoman.dialects.common.media import from_base64
 from dragoman.dialects.common.wire import decode_any, encode
 
 
 def tidy(payload: bytes) -> bytes:
     frame = decode_any(payload)
-    for choice in _objects(frame.get("choices") if isinstance(frame, dict) else None):
-        for output in _objects([choice.get("delta"), choice.get("message")]):
+    for choice in objects_in(frame.get("choices") if isinstance(frame, dict) else None):
+        for output in objects_in([choice.get("delta"), choice.get("message")]):
             _tidy_content(output)
-            for call in _objects(output.get("tool_calls")):
-                for function in _objects([call.get("function")]):
+            for call in objects_in(output.get("tool_calls")):
+                for function in objects_in([call.get("function")]):
                     if isinstance(function.get("arguments"), dict):
                         function["arguments"] = encode(function["arguments"]).decode()
-        for logprobs in _objects([choice.get("logprobs")]):
+        for logprobs in objects_in([choice.get("logprobs")]):
             _tidy_logprobs(logprobs)
     return encode(frame)
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _tidy_content(output: dict[str, Any]) -> None:
@@ -33,7 +30,7 @@ def _tidy_content(output: dict[str, Any]) -> None:
         output["content"] = encode(content).decode()
     elif isinstance(content, list):  # Mistral sends blocks.
         output["content"] = _text(content)
-        blocks = _objects(content)
+        blocks = objects_in(content)
         if thinking := "".join(_text(block.get("thinking")) for block in blocks):
             output["reasoning_content"] = thinking
         if images := [block for block in blocks if block.get("type") == "image_url"]:
@@ -47,7 +44,7 @@ def _tidy_content(output: dict[str, Any]) -> None:
 def _text(blocks: Any) -> str:
     if isinstance(blocks, str):
         return blocks
-    return "".join(block["text"] for block in _objects(blocks) if isinstance(block.get("text"), str))
+    return "".join(block["text"] for block in objects_in(blocks) if isinstance(block.get("text"), str))
 
 
 def _tidy_logprobs(logprobs: dict[str, Any]) -> None:
@@ -65,8 +62,8 @@ def _tidy_logprobs(logprobs: dict[str, Any]) -> None:
             for at, (token, score) in enumerate(zip(tokens, scores, strict=False))
         ]
     logprobs.setdefault("refusal", None)
-    for token in _objects(logprobs.setdefault("content", None)):
-        for scored in (token, *_objects(token.setdefault("top_logprobs", []))):
+    for token in objects_in(logprobs.setdefault("content", None)):
+        for scored in (token, *objects_in(token.setdefault("top_logprobs", []))):
             if isinstance(utf8 := scored.setdefault("bytes", None), str):
                 scored["bytes"] = list(from_base64(utf8, "logprobs"))
 

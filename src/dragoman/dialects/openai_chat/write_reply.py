@@ -25,7 +25,7 @@ from dragoman.core.requests import Request
 from dragoman.dialects.common.envelopes import slot_value
 from dragoman.dialects.common.freeform import is_freeform, unwrap_input
 from dragoman.dialects.common.media import write_base64, write_url
-from dragoman.dialects.common.openai_style import write_annotations
+from dragoman.dialects.common.openai_style import write_annotations, write_logprobs
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.sse import data_events
 from dragoman.dialects.common.wire import encode
@@ -261,11 +261,4 @@ def _finish(finish: Finish) -> Document:
 
 
 def _logprobs(tokens: list[TokenLogprob]) -> Document | None:
-    if not tokens:
-        return None
-    content = [{**_scored(token), "top_logprobs": list(map(_scored, token.alternatives))} for token in tokens]
-    return {"content": content, "refusal": None}
-
-
-def _scored(token: TokenLogprob) -> Document:
-    return {"token": token.token, "logprob": token.logprob, "bytes": token.utf8 or list(token.token.encode())}
+    return {"content": write_logprobs(tokens), "refusal": None} if tokens else None

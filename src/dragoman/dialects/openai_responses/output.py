@@ -9,6 +9,7 @@ from dragoman.core.losses import Losses
 from dragoman.core.messages import Media, Opaque, Part, Signature, Text, Thinking, ToolCall
 from dragoman.dialects.common.envelopes import Envelope
 from dragoman.dialects.common.media import write_base64
+from dragoman.dialects.common.openai_style import write_logprobs
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.wire import as_object, to_json
 from dragoman.dialects.openai_responses import wire
@@ -127,9 +128,7 @@ class Output:
             self._losses.drop(part.label if isinstance(part, Opaque) else part.media_type)
 
     def score(self, tokens: list[TokenLogprob]) -> None:
-        self.logprobs += [
-            {**_scored(token), "top_logprobs": list(map(_scored, token.alternatives))} for token in tokens
-        ]
+        self.logprobs += write_logprobs(tokens)
 
     def cite(self, citation: Citation) -> None:
         source = citation.source
@@ -267,7 +266,3 @@ class Output:
 
 def _summary(text: str) -> Document:
     return {"type": "summary_text", "text": text}
-
-
-def _scored(token: TokenLogprob) -> Document:
-    return {"token": token.token, "logprob": token.logprob, "bytes": token.utf8 or list(token.token.encode())}

@@ -12,7 +12,7 @@ from dragoman.core.turns import Turn
 from dragoman.dialects.common.paging import page_size
 from dragoman.dialects.common.sides import Document
 from dragoman.dialects.common.stored import Kept, input_of, output_of, response_id
-from dragoman.dialects.common.wire import decode, decode_any, encode, present, to_json
+from dragoman.dialects.common.wire import decode, decode_any, decode_members, encode, present, to_json
 from dragoman.dialects.openai_responses import wire
 from dragoman.dialects.openai_responses.output import item_id
 
@@ -30,13 +30,12 @@ class _Named(Struct, gc=False):
     id: Any = None
 
 
-_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _named = msgspec.json.Decoder(list[_Named] | None).decode
 
 
 def as_ours(response: bytes | Raw, kept: Kept) -> Document:
     """A provider's response, which knows nothing of where the gateway keeps it."""
-    members: Document = _members(response)
+    members: Document = decode_members(response)
     members["previous_response_id"], members["store"] = kept.previous, kept.turn is not None
     if kept.turn:
         members["id"] = response_id(kept.turn)
@@ -45,7 +44,7 @@ def as_ours(response: bytes | Raw, kept: Kept) -> Document:
 
 def event_as_ours(payload: bytes, kept: Kept) -> tuple[bytes, Document | None]:
     """The event, and the response in it if it has one."""
-    event: Document = _members(payload)
+    event: Document = decode_members(payload)
     if bytes(memoryview(event.get("response", b""))[:1]) != b"{":
         return payload, None
     response = event["response"] = as_ours(event["response"], kept)
@@ -53,7 +52,7 @@ def event_as_ours(payload: bytes, kept: Kept) -> tuple[bytes, Document | None]:
 
 
 def finished_item(payload: bytes) -> Raw | None:
-    return _members(payload).get("item")
+    return decode_members(payload).get("item")
 
 
 def providers_ids(output: Raw | list[Document] | None) -> tuple[str, ...]:
@@ -113,7 +112,7 @@ def show(turn: Turn) -> bytes:
         "cancelled": {"status": "cancelled"},
         "interrupted": {"status": "failed", "error": _INTERRUPTED},
     }
-    return encode(_members(turn.reply) | changes[turn.status])
+    return encode(decode_members(turn.reply) | changes[turn.status])
 
 
 def events_after(number: int, events: bytes) -> bytes:

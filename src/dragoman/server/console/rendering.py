@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dragoman.core.money import price_text
 from dragoman.server.admin.views import moment
 
 if TYPE_CHECKING:
@@ -18,8 +19,7 @@ def money(dollars: float | None) -> str:
     if dollars is None:
         return _UNKNOWN
     size = abs(dollars)
-    whole, _, cents = (f"{size:,.2f}" if size >= 1 else f"{float(f'{size:.3g}'):.9f}").partition(".")
-    return f"{'−' * (dollars < 0)}${whole}.{cents.rstrip('0').ljust(2, '0')}"
+    return "−" * (dollars < 0) + price_text(f"{size:,.2f}" if size >= 1 else f"{float(f'{size:.3g}'):.9f}")
 
 
 def _scaled(value: float | None, units: dict[str, float]) -> str:
