@@ -4,7 +4,7 @@ import pytest
 from google import genai
 
 from tests.support.accounts import eventually, log_of, new_key, usage_of
-from tests.support.dialects import PROVIDER_KEY, ask, gemini_reply, says
+from tests.support.dialects import PROVIDER_KEY, USAGE_METADATA, ask, gemini_reply, says
 from tests.support.gateway import Gateway
 from tests.support.media import ENCODED, PICTURE, MediaProvider
 from tests.support.provider import Answer, stream, whole
@@ -175,3 +175,25 @@ def test_video_without_audio_has_its_own_price(gateway, provider, model, options
         )
         eventually(lambda: client.operations.get(operation).done)
     assert usage_of(gateway, account)["cost_usd"] == pytest.approx(8 * rate)
+
+
+@pytest.mark.parametrize(
+    ("model", "served", "cost"),
+    [
+        ("gemini/gemini-3.5-flash", {"serviceTier": "priority"}, 1.8 * PLAIN),
+        ("gemini/gemini-3.5-flash", {"serviceTier": "flex"}, 0.5 * PLAIN),
+        ("gemini/gemini-4-neon", {"serviceTier": "priority"}, 1.8 * (10 * 3e-6 + 5 * 15e-6)),  # Listed
+        ("vertex/gemini-3.5-flash", {"trafficType": "ON_DEMAND_PRIORITY"}, 1.8 * PLAIN),
+        ("vertex/gemini-3.5-flash", {"trafficType": "ON_DEMAND"}, PLAIN),
+        ("regional/gemini-3.5-flash", {"trafficType": "ON_DEMAND"}, 1.1 * PLAIN),
+    ],
+)
+def test_the_bill_follows_the_tier_and_the_location_that_served(gateway, provider, model, served, cost):
+    reply = gemini_reply({"text": "Hi"}, usage=USAGE_METADATA | served)
+    assert cost_of(gateway, provider, model, reply, service_tier="priority") == pytest.approx(cost)
+
+
+def test_vertex_takes_a_tier_in_a_header(gateway, provider):
+    assert not ask(gateway, "gemini", "vertex/gemini-3.5-flash", serviceTier="flex").dropped
+    assert provider.seen[0].headers["x-vertex-ai-llm-shared-request-type"] == "flex"
+    assert "serviceTier" not in provider.body

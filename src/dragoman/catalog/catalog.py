@@ -269,7 +269,9 @@ class Catalog:
             provider=provider,
             model=model,
             profile=profile,
-            pricing=Pricing(listing, config, FREE if provider_name == LOCAL else None, factor),
+            pricing=Pricing(
+                listing, config, FREE if provider_name == LOCAL else None, factor, profile.tier_factors
+            ),
             config=config,
             title=(listing and listing.name) or config.source or model,
             description=listing.description if listing else None,

@@ -1,6 +1,7 @@
 """Prices and context windows from genai-prices' bundled data, which is imported on first use."""
 
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
@@ -83,8 +84,10 @@ class Pricing:
         config: ModelConfig,
         default: Price | None = None,
         factor: float = 1.0,
+        tier_factors: Mapping[str, float] | None = None,
     ) -> None:
-        """`factor` is on the listed rates, and not on the config's."""
+        """The factors are on the listed rates, and not on the config's."""
+        self._tier_factors = tier_factors or {}
         self._factor = factor
         self._listing = listing
         self._config = config
@@ -116,6 +119,9 @@ class Pricing:
         if self._listing:
             context = dict.fromkeys(_TIER_SETTINGS, tier) if tier else None
             price = _convert(self._listing.get_prices(moment, context))
+            by_tier = self._tier_factors.get(tier or "")
+            if price and by_tier and price == _convert(self._listing.get_prices(moment)):
+                price = scaled(price, by_tier)
             if price and self._factor != 1:
                 price = scaled(price, self._factor)
         price = _overridden(price, config)

@@ -23,7 +23,7 @@ from dragoman.dialects.gemini.usage import read_usage
 Path = Callable[[str, str], str]
 
 # Fields of the Gemini API that Vertex refuses, by the object that holds them.
-_REFUSED = {"": ("store", "model"), "generationConfig": ("enableEnhancedCivicAnswers",)}
+_REFUSED = {"": ("store", "model", "cacheControl"), "generationConfig": ("enableEnhancedCivicAnswers",)}
 _REFUSED_IN_PARTS = ("partMetadata", "part_metadata")
 _COUNTED = ("systemInstruction", "tools", "contents", "generationConfig")
 _YOUTUBE = re.compile(r"https?://(?:\w+\.)?(?:youtube\.com|youtu\.be)/", re.IGNORECASE)
