@@ -116,7 +116,8 @@ def test_errors_come_out_as_errors(gateway, provider, dialect, client):
         provider.answer(recorded_answer(exchange))
         response = ask(gateway, client, f"any-{dialect}/m", exchange["id"] < "p")
         # A key that the provider refuses is the gateway's fault, not the client's.
-        ours = exchange["status"] in (401, 501) or "API_KEY_INVALID" in body_of(exchange)
+        bad_key = any(words in body_of(exchange) for words in ("API_KEY_INVALID", "Incorrect API key"))
+        ours = exchange["status"] in (401, 501) or bad_key
         assert response.status == (502 if ours else exchange["status"]), response.text
         assert response.outcome.error
         if client == "openai-chat":

@@ -21,13 +21,14 @@ from dragoman.catalog.config import (
 )
 from dragoman.catalog.media_prices import find_media_price, with_media_price
 from dragoman.catalog.presets import build_profile, matches, presets
-from dragoman.catalog.price_list import BatchPricing, Pricing, find_listing, listed_models
+from dragoman.catalog.price_list import BatchPricing, Pricing, find_listing, has_own_rates, listed_models
 from dragoman.catalog.prices import FREE
 from dragoman.catalog.providers import LOCAL, Provider, configured_providers
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.core.generated import Medium
 from dragoman.core.models import ModelCard
 from dragoman.core.profiles import Profile
+from dragoman.core.requests import BaseRequest, Request
 
 MAX_MODEL_NAME = 256
 
@@ -60,6 +61,16 @@ class Target(Struct, frozen=True, dict=True):
     description: str | None
     deprecated: bool
     sibling: "Callable[[str], Target]"  # Another model at this provider, by the provider's name for it.
+    for_tools: "Target | None" = None  # Itself in its profile's `tools_dialect`.
+
+    def suited_to(self, request: BaseRequest) -> "Target":
+        other, profile = self.for_tools, self.profile
+        if other is None or not isinstance(request, Request):
+            return self
+        if request.tools and profile.tools_need_no_reasoning and profile.will_reason(request.reasoning):
+            return other
+        kinds = {tool.kind for tool in request.hosted_tools if tool.dialect != self.provider.dialect}
+        return other if kinds and kinds & (other.profile.has - profile.has) else self
 
     @cached_property
     def with_each_key(self) -> "list[Target]":
@@ -240,7 +251,8 @@ class Catalog:
         provider_name, _, model = name.partition("/")
         provider, config = self.providers[provider_name], self._models.get(name, ModelConfig())
         known_as = config.base_model or model
-        provider = provider.speaking(presets().only_dialect(provider.preset_name, known_as) or dialect)
+        only_dialect = presets().only_dialect(provider.preset_name, known_as)
+        provider = provider.speaking(only_dialect or dialect)
         listing = find_listing(provider.preset.prices, known_as)
         config = with_media_price(config, provider.preset, known_as)
         layers = presets().layers(provider.dialect, provider.preset_name, known_as)
@@ -259,11 +271,13 @@ class Catalog:
                     "lacks": config.lacks,
                     **{key: size for key, size in limits.items() if size},
                 },
+                {"states_cost": False} if has_own_rates(config) else {},
             ]
         )
         if config.cache_storage_per_million is None and listing:
             config = replace(config, cache_storage_per_million=profile.cache_storage_per_million)
         factor = 1.0 if provider.config.location in (None, "global") else profile.regional_factor
+        can_turn = not only_dialect and provider.can_turn_to(profile.tools_dialect)
         return Target(
             name=name,
             provider=provider,
@@ -277,6 +291,7 @@ class Catalog:
             description=listing.description if listing else None,
             deprecated=bool(listing and listing.deprecated),
             sibling=lambda other: self.target(f"{provider_name}/{other}", dialect),
+            for_tools=self._target(name, profile.tools_dialect) if can_turn else None,
         )
 
     @cached_property

@@ -155,6 +155,10 @@ class BatchPricing(Pricing):
         return scaled(standard, 1 - Decimal(str(discount or 0)))
 
 
+def has_own_rates(config: ModelConfig) -> bool:
+    return bool(_rates(config) or config.long_context or config.tiers)
+
+
 def _rates(config: RatesConfig) -> Rates:
     return {
         field.removesuffix("_per_million").removeprefix("per_"): rate(

@@ -14,6 +14,7 @@ from dragoman.catalog.presets import Preset, presets
 LOCAL = "local"
 OUR_KEY_PREFIX = "dg_"
 
+_FIRST_WITH_RESPONSES = "2025-03-01"  # Of Azure's dated API versions.
 _PRINTABLE = re.compile(r"[ -~]*")
 
 
@@ -46,6 +47,11 @@ class Provider(Struct, frozen=True):
             return (self.dialect, *config.also_speaks)
         moved = preset.base_url and self.base_url != preset.base_url
         return (self.dialect,) if moved or config.dialect else (self.dialect, *preset.also_speaks)
+
+    def can_turn_to(self, dialect: str) -> bool:
+        """Whether a request may be moved there unasked."""
+        recent = (self.config.api_version or _FIRST_WITH_RESPONSES) >= _FIRST_WITH_RESPONSES
+        return recent and dialect != self.dialect and dialect in self.dialects
 
     def speaking(self, dialect: str | None) -> "Provider":
         """Itself in that dialect, if it has it."""

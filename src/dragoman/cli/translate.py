@@ -66,7 +66,7 @@ def run_translation(file: str, source: str, destination: str, config_path: Path 
         raise CommandError(f"{file}: {error.strerror}") from None
     except GatewayError as error:
         raise CommandError(f"{file}: {error.message}") from None
-    target = _target(destination, request.model, source, config_path)
+    target = _target(destination, request.model, source, config_path).suited_to(request)
     found = asyncio.run(preview(request, target))
     outgoing = found.outgoing
     print_json(

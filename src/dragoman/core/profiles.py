@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dragoman.core.requests import EFFORTS, Effort
+from dragoman.core.requests import EFFORTS, Effort, Reasoning
 
 Feature = Literal[
     # Input
@@ -100,6 +100,14 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     thinking_off: Literal["", "disabled", "between_tools"] = ""  # Claude's word for it, where that is known.
     # It refuses temperature and top_p while it reasons.
     sampling_needs_no_reasoning: bool = False
+    tools_need_no_reasoning: bool = False  # Except in `tools_dialect`.
+    reasons_unasked: bool | None = None  # None: not known.
+    # Another of the provider's dialects, for requests whose tools it refuses in this one.
+    tools_dialect: str = ""
+    search_tool: str = ""  # The type of the tool that searches the web, if it is not Chat's own option.
+    max_user_length: int | None = None
+    states_cost: bool = False  # Its usage says what it charged.
+    images_are_inline: bool = False  # It refuses to be asked for them in base64.
     # The message field in which earlier reasoning goes back, if it can.
     reasoning_field: Literal["", "reasoning", "reasoning_content", "either"] = ""
     # It thinks unless `thinking` says not to. While it does, it takes no forced tool, and every turn with
@@ -155,6 +163,12 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def allows(self, feature: Feature, native: bool) -> bool:
         return feature in self.has or (native and feature not in self.lacks)
+
+    def will_reason(self, asked: Reasoning | None) -> bool:
+        effort = asked.as_effort() if asked else None
+        if effort is None:
+            return bool(self.reasons_unasked or (asked and asked.budget))
+        return self.nearest_effort(effort) != "none"
 
     def nearest_effort(self, effort: Effort) -> Effort:
         if not self.efforts or effort in self.efforts:

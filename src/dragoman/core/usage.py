@@ -34,6 +34,7 @@ class Usage(Struct, gc=False, omit_defaults=True):
     service_tier: str | None = None
     # What is billed in the place of the counts above, where the provider does not bill those as one.
     charges: "tuple[Charge, ...] | None" = None
+    stated_cost: int | None = None  # Billionths of a dollar, if the provider says what the call cost.
 
     @property
     def prompt(self) -> int:
@@ -60,7 +61,7 @@ class Usage(Struct, gc=False, omit_defaults=True):
         total = Usage(service_tier=self.service_tier or other.service_tier)
         for name in self.__struct_fields__:
             ours, theirs = getattr(self, name), getattr(other, name)
-            if isinstance(ours, int):
+            if isinstance(ours, int) and isinstance(theirs, int):
                 setattr(total, name, ours + theirs)
             elif name.endswith("_modalities") and (ours or theirs):
                 setattr(total, name, dict(Counter(ours) + Counter(theirs)))

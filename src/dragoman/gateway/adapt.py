@@ -5,6 +5,7 @@ are dropped only if the request has other tools. Whatever changes is reported.
 """
 
 from copy import copy
+from hashlib import sha256
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -56,6 +57,8 @@ def adapt(original: Request, profile: Profile, native: bool, losses: Losses) -> 
             losses.drop(request.path(hint))
     if request.reasoning:
         _adapt_reasoning(request, profile, native, losses)
+    if profile.sampling_needs_no_reasoning and profile.will_reason(request.reasoning):
+        _drop_sampling(request, losses)
     if not native:
         _adapt_ranges(request, profile, losses)
         if request.safety and request.extras:
@@ -104,11 +107,18 @@ def _adapt_reasoning(request: Request, profile: Profile, native: bool, losses: L
     ):
         losses.drop(request.path("reasoning"))
         request.reasoning = Reasoning("none")
-    elif profile.sampling_needs_no_reasoning:
-        for hint in ("temperature", "top_p", "top_k"):
-            if getattr(request, hint) is not None:
-                setattr(request, hint, None)
-                losses.drop(request.path(hint))
+    elif not native and profile.efforts == ("none",):  # It can only be told not to reason.
+        losses.drop(request.path("reasoning"))
+        request.reasoning = None
+    elif effort is None and profile.reasons_unasked is False:  # "As much as it needs" would mean not at all.
+        request.reasoning = replace(request.reasoning, effort="medium")
+
+
+def _drop_sampling(request: Request, losses: Losses) -> None:
+    for hint in ("temperature", "top_p", "top_k"):
+        if getattr(request, hint) is not None:
+            setattr(request, hint, None)
+            losses.drop(request.path(hint))
 
 
 def _adapt_ranges(request: Request, profile: Profile, losses: Losses) -> None:
@@ -119,6 +129,9 @@ def _adapt_ranges(request: Request, profile: Profile, losses: Losses) -> None:
     if request.max_output_tokens and request.max_output_tokens > (profile.max_output_tokens or 2**31):
         request.max_output_tokens = profile.max_output_tokens
         losses.emulate(request.path("max_output_tokens"))
+    if request.user and len(request.user) > (limit := profile.max_user_length or len(request.user)):
+        request.user = sha256(request.user.encode()).hexdigest()[:limit]
+        losses.emulate(request.path("user"))
 
 
 def _adapt_tools(request: Request, profile: Profile, native: bool, losses: Losses) -> None:

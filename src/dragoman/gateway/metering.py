@@ -151,10 +151,12 @@ class Meter:
 
     def _bill(self, price: Price | None, usage: Usage) -> int | None:
         call, billed = self.tab.call, cost(price, usage) if price else None
-        if price is None or billed is None or not is_complete(price, usage):
-            call.unpriced = True
         if price and billed is not None and (usage.cache_read or usage.cache_write or usage.cache_write_1h):
             call.saved += _cost_uncached(price, usage) - billed
+        if usage.stated_cost is not None and self.target.profile.states_cost:
+            return usage.stated_cost
+        if price is None or billed is None or not is_complete(price, usage):
+            call.unpriced = True
         return billed
 
     def _bill_each(self, charges: Sequence[Charge]) -> int | None:

@@ -99,6 +99,8 @@ class Studio:
         if remote.side.media is None or target.provider.name == LOCAL:
             raise unsupported("model", f"generating {'images' if request.medium == 'image' else 'video'}")
         side = remote.side.media
+        if target.profile.images_are_inline:
+            request = replace(request, native={**request.native, "as_base64": False})
         written = await asyncio.to_thread(side.write, request, target.model, call.losses)
         written.path = side.locate(written.path, target.model)
         enforce_strict(call)

@@ -109,7 +109,7 @@ class Router:
             targets = sorted(targets, key=lambda target: vendors.index(target.provider.name))
             plan.reason = "First of the request's vendors"
         for target in targets:
-            keyed = target.with_each_key
+            keyed = (target.suited_to(request) if target.for_tools else target).with_each_key
             first = next(self._turn) % len(keyed) if len(keyed) > 1 else 0
             plan.candidates += keyed[first:] + keyed[:first] if first else keyed
         if len(plan.candidates) > 1 and isinstance(request, Request):

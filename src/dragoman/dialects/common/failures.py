@@ -63,6 +63,8 @@ def classify(status: int, details: dict[str, Any], dialect: str) -> GatewayError
 
     said = details.get("message") or details.get("detail") or f"HTTP {status}"
     message = (said if isinstance(said, str) else msgspec.json.encode(said).decode())[:_MAX_MESSAGE]
+    if status == 400 and message.startswith("Incorrect API key provided"):  # xAI's status for it.
+        return refused_key()
     code = details.get("code")
     code = code if isinstance(code, str) and code else None
     fault = _FAULTS.get(status) or (Fault.INVALID if 400 <= status < 500 else Fault.BAD_UPSTREAM)

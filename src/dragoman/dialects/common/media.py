@@ -18,6 +18,7 @@ from dragoman.dialects.common.wire import encode
 
 _DATA_URL = re.compile(rb'"data:([^,"\\]{0,200});base64,')
 _URL_SAFE = re.compile(rb"[-_]")
+_AUDIO_TYPES = {"mp3": "audio/mpeg", "pcm16": "audio/pcm"}
 _MAGIC = (
     (re.compile(rb"\x89PNG"), "image/png"),
     (re.compile(rb"\xff\xd8\xff"), "image/jpeg"),
@@ -118,6 +119,11 @@ def stored(file_id: str | None, path: str, filename: str | None = None) -> Media
 def type_of_name(name: str) -> str:
     suffix = name.rpartition(".")[2].lower()
     return "image/webp" if suffix == "webp" else mimetypes.types_map.get("." + suffix, "")
+
+
+def audio_type(format_name: str | None) -> str:
+    name = (format_name or "").lower()
+    return _AUDIO_TYPES.get(name, f"audio/{name}" if name else "")
 
 
 def sniff(data: bytes) -> str:

@@ -7,6 +7,7 @@ from dragoman.core.losses import unsupported
 from dragoman.core.messages import Media, Opaque, Part, Text
 from dragoman.core.profiles import Profile
 from dragoman.dialects.common.media import (
+    audio_type,
     read_base64_or_url,
     read_url,
     stored,
@@ -19,7 +20,6 @@ from dragoman.dialects.common.wire import Wire, encode, extend, gather, present,
 from dragoman.dialects.openai_chat import wire
 from dragoman.dialects.openai_chat.wire import NAME
 
-_AUDIO_TYPES = {"mp3": "audio/mpeg", "pcm16": "audio/pcm"}
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav", "vnd.wave": "wav", "pcm": "pcm16"}
 _MEDIA_BLOCKS = ("image_url", "video_url", "document_url", "input_audio", "file")
 
@@ -55,9 +55,7 @@ def _read_media(block: wire.Block, path: str) -> Media:
     if isinstance(value, wire.Url):
         media = read_url(value.url, f"{field}.url", family)
     elif isinstance(value, wire.InputAudio):
-        stated = (value.format or "").lower()
-        media_type = _AUDIO_TYPES.get(stated, f"audio/{stated}" if stated else "")
-        media = read_base64_or_url(value.data, f"{field}.data", media_type)
+        media = read_base64_or_url(value.data, f"{field}.data", audio_type(value.format))
     elif isinstance(value, wire.File):
         if not present(value.file_data):
             raise malformed(f"{field}.file_data", "this field or file_id is required")

@@ -8,7 +8,12 @@ from dragoman.dialects.openai_chat.wire import NAME
 
 
 def read_error(status: int, body: bytes) -> GatewayError:
-    return classify(status, error_object(body), NAME)
+    details = error_object(body)
+    metadata, message = details.get("metadata"), details.get("message")
+    # OpenRouter says only "Provider returned error", and keeps the cause apart.
+    if isinstance(metadata, dict) and isinstance(cause := metadata.get("raw"), str) and cause and message:
+        details["message"] = f"{message}: {cause}"
+    return classify(status, details, NAME)
 
 
 def write_error(error: GatewayError) -> ErrorReply:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dragoman.core.usage import Modalities, Usage
+from dragoman.dialects.common.stated_costs import read_stated_cost
 from dragoman.dialects.openai_chat import wire
 
 _NO_PROMPT_DETAILS = wire.PromptDetails()
@@ -16,6 +17,8 @@ def read_usage(counts: wire.Usage, service_tier: str | None = None) -> Usage | N
     given = counts.prompt_tokens_details or _NO_PROMPT_DETAILS
     made = counts.completion_tokens_details or _NO_COMPLETION_DETAILS
     usage = Usage(prompt, completion, service_tier=service_tier)
+    if counts.cost is not None or counts.cost_in_usd_ticks is not None:
+        usage.stated_cost = read_stated_cost(counts)
 
     cached = (
         given.cached_tokens

@@ -13,6 +13,7 @@ from dragoman.dialects.common.openai_style import (
     Temperature,
     ToolChoiceObject,
 )
+from dragoman.dialects.common.stated_costs import StatedCost
 from dragoman.dialects.common.wire import ABSENT, Size, Wire
 
 NAME = "openai-chat"
@@ -234,7 +235,7 @@ class CompletionDetails(Struct, gc=False):
     image_tokens: Size | None = None
 
 
-class Usage(Struct, gc=False):
+class Usage(StatedCost, gc=False):
     prompt_tokens: Size | None = None
     completion_tokens: Size | None = None
     total_tokens: Size | None = None

@@ -19,7 +19,6 @@ _OPTIONS = {
     "seed": "seed",
     "presence_penalty": "presence_penalty",
     "frequency_penalty": "frequency_penalty",
-    "candidates": "n",
     "user": "user",
 }
 
@@ -32,6 +31,8 @@ def write_request(request: Request, model: str, profile: Profile, losses: Losses
     for name, key in _OPTIONS.items():
         if (value := getattr(request, name)) is not None:
             document[key] = value
+    if request.candidates and (native or request.candidates > 1):  # Newer models refuse even `n: 1`.
+        document["n"] = request.candidates
     if request.max_output_tokens:
         document[request.path("max_output_tokens") if native else "max_tokens"] = request.max_output_tokens
     if request.stop:
@@ -100,7 +101,10 @@ def _write_tools(request: Request, profile: Profile, losses: Losses, document: D
     tools = [tool.native if tool.native and as_sent else _tool(tool, profile, losses) for tool in offered]
     for hosted in request.hosted_tools:
         if hosted.dialect != NAME:
-            document["web_search_options"] = {}
+            if profile.search_tool:
+                tools.append({"type": profile.search_tool})
+            else:
+                document["web_search_options"] = {}
             drop_tool_options(hosted, losses)
         elif "type" in hosted.body:
             tools.append(hosted.body)

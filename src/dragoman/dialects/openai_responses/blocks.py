@@ -1,16 +1,26 @@
 """The content blocks of messages and of tools' outputs, both ways."""
 
+from msgspec.structs import replace
+
 from dragoman.core.errors import malformed
 from dragoman.core.losses import Losses
 from dragoman.core.messages import Extras, Media, Opaque, Part, Text
-from dragoman.dialects.common.media import read_base64_or_url, read_url, stored, type_of_name, write_url
+from dragoman.dialects.common.media import (
+    audio_type,
+    read_base64_or_url,
+    read_url,
+    stored,
+    type_of_name,
+    write_url,
+)
 from dragoman.dialects.common.sides import Document
-from dragoman.dialects.common.wire import gather, present, required_prose, to_json
+from dragoman.dialects.common.wire import ABSENT, decode, gather, present, required_prose, to_json
 from dragoman.dialects.openai_responses import wire
 from dragoman.dialects.openai_responses.wire import NAME
 
 _TEXT_TYPES = ("input_text", "output_text", "text")
 _CIPHERTEXT = "gAAAA"  # How a Fernet token begins.
+_AUDIO_FIELDS = ("audio_url", "input_audio", "format")
 _CHAT_DETAIL = ("image_url", "detail")
 
 
@@ -28,12 +38,15 @@ def read_blocks(blocks: list[wire.Block], path: str, item: wire.Item) -> list[Pa
             part = Text(block.encrypted_content, path=own_path)
         elif block.type in ("input_image", "input_file") and not block.file_id:
             part = _read_media(block, own_path)
+        elif block.type == "input_audio" and not block.file_id:
+            part = _read_audio(block, own_path)
         elif file := stored(block.file_id, own_path, block.filename):
             part = file
         else:
             part = Opaque(NAME, "file_id" if block.file_id else block.type, to_json(block), path=own_path)
         if (block.unknown or block.detail) and type(part) is not Opaque:
-            part.extras = gather(NAME, ((), block), detail=None if block.detail == "auto" else block.detail)
+            rest = _without_audio(block) if block.type == "input_audio" and not block.file_id else block
+            part.extras = gather(NAME, ((), rest), detail=None if block.detail == "auto" else block.detail)
         part.native = item, block
         parts.append(part)
     return parts
@@ -53,6 +66,24 @@ def _read_media(block: wire.Block, path: str) -> Media:
     return media
 
 
+def _read_audio(block: wire.Block, path: str) -> Media:
+    if older := block.undeclared("input_audio"):
+        clip = decode(older, wire.Clip, f"{path}.input_audio")
+        media = read_base64_or_url(clip.data, f"{path}.input_audio.data", audio_type(clip.format))
+    else:
+        media = read_url(block.undeclared("audio_url") or ABSENT, f"{path}.audio_url", "audio")
+    if present(raw := block.undeclared("format") or ABSENT):
+        form = decode(raw, wire.AudioFormat, f"{path}.format")
+        media.media_type = f"{form.type};rate={form.sample_rate}" if form.sample_rate else form.type
+    media.path = path
+    return media
+
+
+def _without_audio(block: wire.Block) -> wire.Block:
+    others = {name: value for name, value in (block.unknown or {}).items() if name not in _AUDIO_FIELDS}
+    return replace(block, unknown=others)
+
+
 def write_media(media: Media, losses: Losses) -> Document:
     extras = media.extras
     block: Document
@@ -62,6 +93,8 @@ def write_media(media: Media, losses: Losses) -> Document:
             rest = dict(extras.fields)
             block["detail"] = rest.pop(_CHAT_DETAIL)
             extras = Extras(extras.dialect, rest, extras.essential)
+    elif media.kind == "audio":
+        block = {"type": "input_audio", "audio_url": write_url(media)}
     elif media.data is None:
         block = {"type": "input_file", "file_url": media.url}
     else:

@@ -12,6 +12,8 @@ _STATUSES = {
     "invalid_prompt": 400,
     "invalid_encrypted_content": 400,
     "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "data_residency_mismatch": 400,
     "rate_limit_exceeded": 429,
     "insufficient_quota": 429,
     "server_is_overloaded": 503,

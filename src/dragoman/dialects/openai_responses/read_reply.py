@@ -31,6 +31,8 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "res
 _REASONS: dict[str | None, Reason] = {
     "max_output_tokens": "length",
     "max_tokens": "length",
+    "max_messages": "length",
+    "reasoning_deadline_exceeded": "length",
     "content_filter": "content_filter",
 }
 _PATH = "output[]"

@@ -2,11 +2,14 @@
 
 from dragoman.core.usage import Usage
 from dragoman.dialects.common.sides import Document
+from dragoman.dialects.common.stated_costs import read_stated_cost
 from dragoman.dialects.openai_responses import wire
 
 
 def read_usage(counts: wire.Usage) -> Usage:
     usage = Usage(counts.input_tokens, counts.output_tokens)
+    if counts.cost is not None or counts.cost_in_usd_ticks is not None:
+        usage.stated_cost = read_stated_cost(counts)
     if given := counts.input_tokens_details:
         usage.cache_read = min(given.cached_tokens or 0, usage.input)
         usage.cache_write = min(given.cache_write_tokens or 0, usage.input - usage.cache_read)

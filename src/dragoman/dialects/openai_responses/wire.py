@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from dragoman.dialects.common.openai_style import Count, Name, Probability, Temperature
+from dragoman.dialects.common.stated_costs import StatedCost
 from dragoman.dialects.common.stored import Kept
 from dragoman.dialects.common.wire import ABSENT, Size, Wire
 
@@ -29,6 +30,16 @@ class Block(Wire):
     file_url: Raw = ABSENT
     file_id: str | None = None
     filename: str | None = None
+
+
+class Clip(Wire):
+    data: Raw
+    format: str | None = None
+
+
+class AudioFormat(Wire):
+    type: str
+    sample_rate: Count | None = None
 
 
 class Summary(Wire):
@@ -182,7 +193,7 @@ class TokenDetails(Struct, gc=False):
     reasoning_tokens: Size | None = None
 
 
-class Usage(Struct, gc=False):
+class Usage(StatedCost, gc=False):
     input_tokens: Size = 0
     output_tokens: Size = 0
     total_tokens: Size | None = None
