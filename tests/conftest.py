@@ -65,9 +65,8 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def running_provider():
-    provider = MockProvider()
-    yield provider
-    provider.close()
+    with MockProvider() as provider:
+        yield provider
 
 
 @pytest.fixture

@@ -10,9 +10,10 @@ import pytest
 from dragoman.accounts.periods import bounds
 from dragoman.accounts.purses import Purse
 from dragoman.accounts.records import Budget
-from tests.support.accounts import admin, eventually, log_of, new_key, unique, usage_of
+from tests.support.accounts import admin, log_of, new_key, unique, usage_of
 from tests.support.dialects import (
     CLIENTS,
+    PRICED,
     addressed,
     ask,
     chat_chunk,
@@ -23,8 +24,7 @@ from tests.support.dialects import (
 )
 from tests.support.gateway import Gateway
 from tests.support.provider import MockProvider, stream, whole
-
-PRICED = "openai-chat/priced"
+from tests.support.waiting import eventually
 
 
 def talkative(seen):

@@ -10,10 +10,9 @@ import merge_gateway
 import pytest
 
 from tests.support.accounts import new_key, unique
-from tests.support.dialects import ask
+from tests.support.dialects import PRICED, ask
 from tests.support.gateway import Gateway, command, environment
 
-PRICED = "openai-chat/priced"
 HELLO = [{"type": "message", "role": "user", "content": "Hello"}]
 
 

@@ -10,12 +10,11 @@ import pytest
 
 from dragoman.accounts.limits import Window
 from dragoman.server.app import APIS
-from tests.support.accounts import admin, eventually, log_of, new_key, unique, usage_of
-from tests.support.dialects import CLIENTS, PROVIDER_KEY, ask, says
+from tests.support.accounts import admin, log_of, new_key, unique, usage_of
+from tests.support.dialects import CLIENTS, PRICED, PROVIDER_KEY, ask, says
 from tests.support.provider import whole
 from tests.support.samples import user_parts
-
-PRICED = "openai-chat/priced"
+from tests.support.waiting import eventually
 
 
 def test_a_key_is_shown_once_and_stored_hashed(gateway, provider):

@@ -10,11 +10,10 @@ from contextlib import closing
 import psutil
 import pytest
 
-from tests.support.accounts import admin, eventually, log_of, new_key, usage_of
-from tests.support.dialects import ask, provider_config, says
+from tests.support.accounts import admin, log_of, new_key, usage_of
+from tests.support.dialects import PRICED, ask, provider_config, says
 from tests.support.gateway import Gateway, command
-
-PRICED = "openai-chat/priced"
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

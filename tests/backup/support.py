@@ -3,11 +3,12 @@
 import random
 import string
 
-from tests.cluster.support import COST, PRICED
+from tests.cluster.support import COST
 from tests.support import batches
-from tests.support.accounts import admin, eventually, log_of, new_key, usage_of
-from tests.support.dialects import ask, gemini_reply, says
+from tests.support.accounts import admin, log_of, new_key, usage_of
+from tests.support.dialects import PRICED, ask, gemini_reply, says
 from tests.support.provider import whole
+from tests.support.waiting import eventually
 
 TEXTS = batches.numbers(6)
 TOOLS = [{"type": "function", "function": {"name": "look"}}]

@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from tests.support.accounts import eventually, new_key
+from tests.support.accounts import new_key
 from tests.support.batches import (
     MODEL,
     answers,
     create,
     echo,
     ended,
+    finished,
     jsonl,
     numbers,
     request,
@@ -23,12 +24,9 @@ from tests.support.provider import whole
 from tests.support.shared import needs_shared
 from tests.support.specs import validate
 from tests.support.uploads import upload
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*experimental")
-
-
-def finished(client, job):
-    return eventually(lambda: (found := client.batches.get(name=job.name)).done and found)
 
 
 def test_pitfall_50_inline_results_keep_their_order_and_metadata(gateway, provider, client, key):

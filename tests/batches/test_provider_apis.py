@@ -1,4 +1,3 @@
-import contextlib
 import json
 
 import anthropic
@@ -7,11 +6,12 @@ import pytest
 
 from dragoman.catalog.catalog import Catalog
 from dragoman.catalog.config import Config, ConfigError, ModelConfig, ProviderConfig, RatesConfig
-from tests.support.accounts import eventually, new_key, usage_of
+from tests.support.accounts import new_key, usage_of
 from tests.support.batch_provider import BatchProvider, Job
-from tests.support.batches import answers, request, results, start, stats
+from tests.support.batches import answers, finished, request, results, start, stats
 from tests.support.dialects import BASE_PATHS, PROVIDER_KEY, ask
 from tests.support.gateway import Gateway
+from tests.support.waiting import eventually
 
 DIALECTS = ("openai-chat", "openai-responses", "anthropic", "gemini")
 APIS = ("openai-chat", "anthropic", "gemini")
@@ -41,7 +41,7 @@ def config(url):
 
 @pytest.fixture(scope="module")
 def running_provider():
-    with contextlib.closing(BatchProvider()) as provider:
+    with BatchProvider() as provider:
         yield provider
 
 
@@ -65,10 +65,6 @@ def account(gateway):
 @pytest.fixture
 def key(account):
     return account["key"]
-
-
-def finished(client, job):
-    return eventually(lambda: (found := client.batches.get(name=job.name)).done and found)
 
 
 def texts(job):

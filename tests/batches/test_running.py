@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.accounts import admin, eventually, new_key, usage_of
+from tests.support.accounts import admin, new_key, usage_of
 from tests.support.batches import (
     MODEL,
     answers,
@@ -23,6 +23,7 @@ from tests.support.batches import (
 from tests.support.dialects import ask, provider_config
 from tests.support.gateway import Gateway
 from tests.support.provider import whole
+from tests.support.waiting import eventually
 
 COST = 30e-6  # Of ten tokens in and five out.
 

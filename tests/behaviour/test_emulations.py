@@ -5,12 +5,10 @@ import json
 import pytest
 
 from tests.support.accounts import log_of
-from tests.support.dialects import ask, chat_reply, gemini_reply, says
+from tests.support.dialects import ask, both_ways, chat_reply, gemini_reply, says
 from tests.support.outcomes import READERS
 from tests.support.provider import whole
 from tests.support.samples import b64, chat_tools, gemini_tools, pdf, user_parts
-
-both_forms = pytest.mark.parametrize("streamed", [False, True])
 
 
 def test_a_hint_is_dropped_and_reported_unless_the_client_is_strict(gateway, provider):
@@ -29,7 +27,7 @@ def test_a_field_name_cannot_break_the_report_header(gateway, provider):
     assert response.dropped == ["a%0D%0Ax-evil:%201%2C%20%C3%A9"] and "x-evil" not in response.headers
 
 
-@both_forms
+@both_ways
 def test_candidates_are_fanned_out_and_all_are_counted(gateway, provider, streamed):
     provider.answer(lambda seen: says(f"Seed {seen.body['seed']}")(seen))
     config = {"candidateCount": 3, "seed": 7}
@@ -43,7 +41,7 @@ def test_a_provider_that_ignores_the_candidate_count_is_called_for_the_rest(gate
     assert len(ask(gateway, "openai-chat", "openai-chat/m", n=2).json["choices"]) == 2
 
 
-@both_forms
+@both_ways
 def test_a_stop_sequence_is_emulated_across_chunks(gateway, provider, streamed):
     provider.answer(says("one E", "N two EN", "D three"))
     response = ask(gateway, "openai-chat", "openai-chat/blind", streamed, stop=["END"])

@@ -4,14 +4,23 @@ import json
 
 import pytest
 
-from tests.support.dialects import CLIENTS, PROVIDER_KEY, PROVIDERS, addressed, ask, hello, says, text_chunk
+from tests.support.dialects import (
+    CLIENTS,
+    PROVIDER_KEY,
+    PROVIDERS,
+    addressed,
+    ask,
+    both_ways,
+    hello,
+    says,
+    text_chunk,
+)
 from tests.support.outcomes import READERS
 from tests.support.provider import stream, whole
 from tests.support.samples import user_parts
 
 each_client = pytest.mark.parametrize("client", CLIENTS)
 each_provider = pytest.mark.parametrize("dialect", PROVIDERS)
-both_forms = pytest.mark.parametrize("streamed", [False, True])
 
 
 def message_of(response, client, *statuses):
@@ -101,7 +110,7 @@ def test_a_provider_that_is_down_or_slow(gateway, provider, client):
 
 @each_client
 @each_provider
-@both_forms
+@both_ways
 @pytest.mark.parametrize(
     "nonsense", ["<html>Oops</html>", "{}", '{"choices": 3, "candidates": 3}', "", "null"]
 )

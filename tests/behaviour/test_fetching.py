@@ -15,9 +15,8 @@ MODELS = '[models."openai-chat/m"]\nlacks = ["image_url", "pdf"]\n'
 
 @pytest.fixture(scope="module")
 def site():
-    site = MockProvider()
-    yield site
-    site.close()
+    with MockProvider() as site:
+        yield site
 
 
 @pytest.fixture(scope="module")

@@ -6,19 +6,19 @@ import json
 import pytest
 from google import genai
 
-from tests.support.accounts import admin, eventually, new_key, unique
-from tests.support.dialects import chat_chunk, chat_reply, gemini_reply, says
+from tests.support.accounts import admin, new_key, unique
+from tests.support.dialects import both_ways, chat_chunk, chat_reply, gemini_reply, says
 from tests.support.model import DIALECTS, MODELS
 from tests.support.model.script import SOURCE, Call, Draw, Fetch, Run, Say, Search, Think
 from tests.support.model.serving import model_gateway, project_key, scripted
 from tests.support.provider import stream, whole
+from tests.support.waiting import eventually
 
 PATH = "/v1beta/interactions"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"type": "function", "name": "weather", "parameters": CITY}
 THINKING = {"thinking_level": "low", "thinking_summaries": "auto"}
-both_ways = pytest.mark.parametrize("streamed", [False, True])
 
 
 def connect(gateway, key=None):

@@ -1,12 +1,11 @@
 """Names, routes, model lists, and what happens when a client hangs up."""
 
-import time
-
 import pytest
 
 from tests.support.dialects import CLIENTS, PROVIDERS, addressed, ask, hello, says
 from tests.support.provider import stream, whole
 from tests.support.samples import PNG, b64, user_parts
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -57,8 +56,7 @@ def test_hanging_up_cancels_the_providers_call(gateway, provider, dialect, strea
         response = connection.getresponse()
         assert b"Hi" in response.readline()
         response.close()
-    while not provider.seen:
-        time.sleep(0.01)
+    eventually(lambda: provider.seen)
     connection.close()
     assert provider.seen[0].hung_up.wait(10)
 

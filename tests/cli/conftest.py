@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -30,17 +29,6 @@ def start(tmp_path):
     for process in processes:
         process.kill()
         process.wait()
-
-
-@pytest.fixture
-def until():
-    def until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-
-    return until
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from tests.support.dialects import provider_config, says
 from tests.support.gateway import command
 from tests.support.provider import Answer
+from tests.support.waiting import eventually
 
 
 def chat(text):
@@ -58,13 +59,11 @@ def test_each_form_runs_and_a_failure_shows_in_the_exit_code(tmp_path, remote, p
 
 
 @pytest.mark.parametrize("form", LINES)
-def test_a_crash_before_the_batch_was_noted_does_not_make_a_second(
-    tmp_path, start, until, remote, provider, form
-):
+def test_a_crash_before_the_batch_was_noted_does_not_make_a_second(tmp_path, start, remote, provider, form):
     write(tmp_path, form, 2)
     provider.answer(slowly(0.5))
     process, note = start("batch", "in.jsonl", *MODEL[form], **remote), tmp_path / "in.results.jsonl.resume"
-    until(lambda: provider.seen)
+    eventually(lambda: provider.seen, 60)
     process.kill()
     process.wait()
     note.write_text(json.dumps(json.loads(note.read_text()) | {"batch": None}))
@@ -73,13 +72,11 @@ def test_a_crash_before_the_batch_was_noted_does_not_make_a_second(
     assert results(tmp_path) == ["r0", "r1"] and len(provider.seen) == 2
 
 
-def test_cancelling_saves_what_there_is_and_a_changed_input_is_refused(
-    tmp_path, start, until, remote, provider
-):
+def test_cancelling_saves_what_there_is_and_a_changed_input_is_refused(tmp_path, start, remote, provider):
     write(tmp_path, "openai", 2)
     provider.answer(says("Hi"), slowly(60))
     process = start("batch", "in.jsonl", **remote)
-    until(lambda: len(provider.seen) == 2)
+    eventually(lambda: len(provider.seen) == 2, 60)
     process.kill()
     process.wait()
     write(tmp_path, "openai", 3)
@@ -89,13 +86,13 @@ def test_cancelling_saves_what_there_is_and_a_changed_input_is_refused(
     assert sorted(results(tmp_path)) == ["r0", "r1"]
 
 
-def test_with_no_gateway_an_interrupted_batch_waits_and_pays_once(tmp_path, start, until, provider):
+def test_with_no_gateway_an_interrupted_batch_waits_and_pays_once(tmp_path, start, provider):
     write(tmp_path, "openai", 6)
     (tmp_path / "c.toml").write_text(provider_config(provider.url) + "[batches]\nconcurrency = 2")
     provider.answer(slowly(1.8))  # Longer than a gateway that stops would wait.
     arguments = ("batch", "in.jsonl", "--config", "c.toml")
     process = start(*arguments)
-    until(lambda: len(provider.seen) == 2)
+    eventually(lambda: len(provider.seen) == 2, 60)
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130 and len(provider.seen) == 2
 

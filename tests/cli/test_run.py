@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.dialects import provider_config
 from tests.support.gateway import command
+from tests.support.waiting import eventually
 
 AGENT = """
 import json, os, signal, sys, urllib.request
@@ -56,7 +57,7 @@ def test_an_agent_gets_one_model_and_a_narrow_key_that_ends_with_it(start, agent
     assert gateway.get("/v1/models", key=key).status == 401
 
 
-def test_a_gateway_that_was_started_lasts_until_its_last_agent_ends(start, agent, tmp_path, provider, until):
+def test_a_gateway_that_was_started_lasts_until_its_last_agent_ends(start, agent, tmp_path, provider):
     (tmp_path / "c.toml").write_text(provider_config(provider.url))
     arguments = ("run", "--config", "c.toml", "--data-dir", "data", "--model", "gemini/m", "--", agent)
     first, second = start(*arguments), start(*arguments)
@@ -65,7 +66,7 @@ def test_a_gateway_that_was_started_lasts_until_its_last_agent_ends(start, agent
     first.communicate(timeout=60)
     assert first.returncode == 7 and served(second) == "gemini/m"
     second.kill()
-    until(lambda: not (tmp_path / "data/gateway.url").exists())
+    eventually(lambda: not (tmp_path / "data/gateway.url").exists(), 60)
 
 
 def test_mistakes_stop_before_the_agent_starts(tmp_path, agent, remote):

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs
 
@@ -19,6 +18,7 @@ from tests.support import bedrock
 from tests.support.dialects import ask, hello, says
 from tests.support.gateway import Gateway
 from tests.support.provider import Answer, MockProvider, whole
+from tests.support.waiting import eventually
 
 KEYS = Credentials("AKIDEXAMPLE0000", "dummy/secret+key", "dummy-session-token")
 AWS = {
@@ -56,9 +56,8 @@ def signature_holds(seen, keys=KEYS):
 
 @pytest.fixture(scope="module")
 def token_service():
-    service = MockProvider()
-    yield service
-    service.close()
+    with MockProvider() as service:
+        yield service
 
 
 @pytest.fixture(scope="module")
@@ -136,8 +135,7 @@ def test_a_google_token_is_fetched_once_without_holding_up_other_calls(
     provider.answer(says("Hi"))
     with ThreadPoolExecutor(3) as pool:
         calls = [pool.submit(ask, gateway, "gemini", "vertex/gemini-2.5-flash") for _ in range(3)]
-        while not token_service.seen and not calls[0].done():
-            time.sleep(0.01)
+        eventually(lambda: token_service.seen or calls[0].done())
         assert gateway.get("/health").status == 200 and not any(call.done() for call in calls)
 
     assert [call.result().outcome.text for call in calls] == ["Hi"] * 3

@@ -7,11 +7,10 @@ import sys
 import aiohttp
 import pytest
 
-from tests.support.dialects import addressed, hello, provider_config
+from tests.support.dialects import PRICED, addressed, hello, provider_config
 from tests.support.gateway import Gateway
 from tests.support.ports import free_ports
 
-PRICED = "openai-chat/priced"
 COST = 30e-6  # Of the mock provider's usual answer.
 
 needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="needs a system that forks")

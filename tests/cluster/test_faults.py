@@ -10,15 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.cluster.support import COST, PRICED, Nodes, config_for, needs_fork
+from tests.cluster.support import COST, Nodes, config_for, needs_fork
 from tests.support import batches
-from tests.support.accounts import admin, eventually, new_key, usage_of
+from tests.support.accounts import admin, new_key, usage_of
 from tests.support.batch_provider import BatchProvider
-from tests.support.dialects import PROVIDER_KEY, ask, says
+from tests.support.dialects import PRICED, PROVIDER_KEY, ask, says
 from tests.support.gateway import Gateway, command
 from tests.support.media import PROMPT, MediaProvider, finished
 from tests.support.nginx import nginx
 from tests.support.provider import MockProvider
+from tests.support.waiting import eventually
 
 # Longer than it takes to be given up for gone. The docs' figure is from a run with 30.
 OUTAGE_SECONDS = float(os.environ.get("OUTAGE_SECONDS", 12))
@@ -28,13 +29,13 @@ pytestmark = needs_fork
 
 @pytest.fixture(scope="module")
 def studio():
-    with contextlib.closing(MockProvider()) as provider:
+    with MockProvider() as provider:
         yield provider
 
 
 @pytest.fixture(scope="module")
 def depot():
-    with contextlib.closing(BatchProvider()) as provider:
+    with BatchProvider() as provider:
         yield provider
 
 

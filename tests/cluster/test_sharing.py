@@ -9,13 +9,14 @@ import openai
 import pytest
 
 from tests.accounts.test_budgets import talkative
-from tests.cluster.support import COST, PRICED, Nodes, config_for, needs_fork, race
+from tests.cluster.support import COST, Nodes, config_for, needs_fork, race
 from tests.support import batches, uploads
-from tests.support.accounts import admin, eventually, log_of, new_key, usage_of
-from tests.support.dialects import ask, gemini_reply, says
+from tests.support.accounts import admin, log_of, new_key, usage_of
+from tests.support.dialects import PRICED, ask, gemini_reply, says
 from tests.support.gateway import Gateway
 from tests.support.nginx import nginx
 from tests.support.provider import Answer, MockProvider, whole
+from tests.support.waiting import eventually
 
 ROUND = 9  # Enough calls to reach every worker.
 

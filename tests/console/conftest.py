@@ -1,12 +1,11 @@
 import pytest
 
 from tests.console.browsing import Session
-from tests.support.dialects import provider_config
+from tests.support.dialects import PRICED, provider_config
 from tests.support.gateway import Gateway
 
 MARKUP = "<img src=x id=injected>\"'"
 FORMULA = "=1+2"
-PRICED = "openai-chat/priced"
 
 
 @pytest.fixture(scope="module")

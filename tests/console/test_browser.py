@@ -6,11 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import CHROMIUM, DESKTOP, PAGES, PHONE, chromium, sign_in
-from tests.console.conftest import MARKUP, PRICED
-from tests.support.accounts import admin, eventually
-from tests.support.dialects import ask, chat_chunk, chat_ending, says
+from tests.console.conftest import MARKUP
+from tests.support.accounts import admin
+from tests.support.dialects import PRICED, ask, chat_chunk, chat_ending, says
 from tests.support.provider import stream
 from tests.support.samples import PNG
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 expect.set_options(timeout=30_000)

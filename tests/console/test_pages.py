@@ -12,10 +12,10 @@ import pytest
 
 from dragoman.server import console
 from tests.console.browsing import PAGES, Session
-from tests.console.conftest import FORMULA, MARKUP, PRICED
+from tests.console.conftest import FORMULA, MARKUP
 from tests.support import batches
 from tests.support.accounts import admin, log_of, new_key
-from tests.support.dialects import ask, chat_reply, hello, says
+from tests.support.dialects import PRICED, ask, chat_reply, hello, says
 from tests.support.gateway import Gateway, environment
 from tests.support.provider import whole
 

@@ -6,12 +6,13 @@ from datetime import datetime
 
 from tests.objects import samples
 from tests.support import batches
-from tests.support.accounts import admin, eventually, new_key
+from tests.support.accounts import admin, new_key
 from tests.support.dialects import hello, says
 from tests.support.judges import verdict
 from tests.support.media import PROMPT, MediaProvider, finished
 from tests.support.provider import Answer, whole
 from tests.support.samples import gemini_tools, video
+from tests.support.waiting import eventually
 
 # Where one object holds another.
 _HELD = {

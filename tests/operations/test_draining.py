@@ -8,10 +8,11 @@ import pytest
 
 from tests.cluster.support import needs_fork
 from tests.operations.support import config_for, refuses
-from tests.support.accounts import admin, eventually
+from tests.support.accounts import admin
 from tests.support.dialects import CLIENTS, ask, says
 from tests.support.gateway import Gateway
 from tests.support.provider import whole
+from tests.support.waiting import eventually
 
 MODEL = "openai-chat/m"
 BACKGROUND = {"model": MODEL, "input": "Hello", "background": True}

@@ -14,10 +14,10 @@ from dragoman.core.errors import GatewayError
 from dragoman.server.bodies import MOST_VALUES, check_values
 from dragoman.server.load import Load
 from tests.operations.support import config_for
-from tests.support.accounts import eventually
 from tests.support.dialects import CLIENTS, addressed, ask, chat_chunk, hello, says
 from tests.support.gateway import ADMIN_KEY, Gateway
 from tests.support.provider import stream
+from tests.support.waiting import eventually
 
 MODEL = "openai-chat/m"
 SETTINGS = """

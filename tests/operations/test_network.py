@@ -14,11 +14,11 @@ from yarl import URL
 
 from dragoman.providers.egress import _covers
 from tests.operations.support import certificate, config_for
-from tests.support.accounts import eventually
 from tests.support.dialects import ask, says
 from tests.support.gateway import ADMIN_KEY, Client, Gateway, command
 from tests.support.ports import free_ports
 from tests.support.provider import Answer
+from tests.support.waiting import eventually
 
 
 class Proxy(socketserver.BaseRequestHandler):

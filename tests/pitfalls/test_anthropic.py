@@ -7,10 +7,10 @@ import pytest
 from dragoman.dialects.anthropic.errors import read_error
 from dragoman.gateway.blame import another_model_might_serve
 from tests.support.accounts import log_of, new_key
-from tests.support.anthropic import answer, events, message, named, parsed
+from tests.support.anthropic import answer, events, message, parsed
 from tests.support.dialects import CLIENTS, ask
 from tests.support.outcomes import frames
-from tests.support.provider import stream, whole
+from tests.support.provider import named, stream, whole
 from tests.support.rules.anthropic import broken_rule
 from tests.support.samples import PNG, WEATHER_SCHEMA, b64, chat_call, chat_tools, gemini_tools, user_parts
 

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.accounts import log_of
-from tests.support.anthropic import events, message, named
+from tests.support.anthropic import events, message
 from tests.support.dialects import ask
-from tests.support.provider import stream, whole
+from tests.support.provider import named, stream, whole
 
 both_forms = pytest.mark.parametrize("streamed", [False, True])
 TEXT = {"type": "text", "text": "Hi"}

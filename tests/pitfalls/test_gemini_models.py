@@ -3,12 +3,13 @@
 import pytest
 from google import genai
 
-from tests.support.accounts import eventually, log_of, new_key, usage_of
+from tests.support.accounts import log_of, new_key, usage_of
 from tests.support.dialects import PROVIDER_KEY, USAGE_METADATA, ask, gemini_reply, says
 from tests.support.gateway import Gateway
 from tests.support.media import ENCODED, PICTURE, MediaProvider
 from tests.support.provider import Answer, stream, whole
 from tests.support.samples import user_parts
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

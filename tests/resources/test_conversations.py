@@ -4,8 +4,8 @@ import openai
 import pytest
 
 from tests.support import responses
-from tests.support.accounts import admin, eventually, new_key, usage_of
-from tests.support.dialects import provider_config, says
+from tests.support.accounts import admin, new_key, usage_of
+from tests.support.dialects import both_ways, provider_config, says
 from tests.support.gateway import Gateway
 from tests.support.model import DIALECTS, MODELS
 from tests.support.model.script import Call, Say, Think
@@ -14,11 +14,11 @@ from tests.support.outcomes import frames
 from tests.support.provider import Answer, whole
 from tests.support.shared import needs_shared
 from tests.support.specs import validate
+from tests.support.waiting import eventually
 
 CHAT, NATIVE = "openai-chat/priced", "openai-responses/m"
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 TOOLS = [{"type": "function", "name": "weather", "parameters": SCHEMA}]
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 
 def sdk(gateway, key=None):

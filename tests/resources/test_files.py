@@ -9,12 +9,13 @@ import pytest
 from google.genai import errors
 from PIL import Image
 
-from tests.support.accounts import admin, eventually, new_key
+from tests.support.accounts import admin, new_key
 from tests.support.dialects import PROVIDERS, ask, provider_config
 from tests.support.gateway import Gateway
 from tests.support.provider import Answer, MockProvider
 from tests.support.samples import PNG, b64, pdf, user_parts, video
 from tests.support.uploads import command, start, upload
+from tests.support.waiting import eventually
 
 LARGE = random.Random(0).randbytes(9 * 2**20 + 5)
 

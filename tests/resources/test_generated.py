@@ -6,12 +6,13 @@ from google import genai
 from google.genai import types
 from PIL import Image
 
-from tests.support.accounts import eventually, log_of, new_key, usage_of
+from tests.support.accounts import log_of, new_key, usage_of
 from tests.support.dialects import PROVIDER_KEY, provider_config
 from tests.support.gateway import Gateway
 from tests.support.media import ENCODED, PICTURE, PROMPT, VIDEO, MediaProvider, finished, png
 from tests.support.provider import Answer, MockProvider, whole
 from tests.support.shared import needs_shared, recordings
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* method is deprecated")
 

@@ -9,15 +9,15 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.accounts import eventually, new_key, usage_of
+from tests.support.accounts import new_key, usage_of
 from tests.support.batches import echo, numbers
-from tests.support.dialects import PROVIDERS, ask, hello, says
+from tests.support.dialects import PRICED, PROVIDERS, ask, hello, says
 from tests.support.media import ENCODED, PICTURE
 from tests.support.provider import whole
 from tests.support.shared import needs_shared, recordings
+from tests.support.waiting import eventually
 
 CHAT = "/v1/chat/completions"
-PRICED = "openai-chat/priced"
 
 
 @pytest.fixture

@@ -7,9 +7,8 @@ from tests.support.provider import MockProvider
 
 @pytest.fixture(scope="package")
 def running_backup():
-    backup = MockProvider()
-    yield backup
-    backup.close()
+    with MockProvider() as backup:
+        yield backup
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from tests.pitfalls.test_reasoning import ANSWER, forecast
-from tests.support.accounts import admin, eventually, log_of, new_key, unique
+from tests.support.accounts import admin, log_of, new_key, unique
 from tests.support.conversations import CONVERSATIONS
 from tests.support.dialects import CLIENTS, ask, chat_chunk, hello, says
 from tests.support.gateway import Gateway
@@ -14,6 +14,7 @@ from tests.support.model.serving import model_gateway, project_key, scripted
 from tests.support.outcomes import frames
 from tests.support.provider import Answer, MockProvider, stream, whole
 from tests.support.routes import policy, vendor
+from tests.support.waiting import eventually
 
 
 def failure(status, message="No", **headers):

@@ -2,11 +2,12 @@ import signal
 
 import pytest
 
-from tests.support.accounts import admin, eventually
+from tests.support.accounts import admin
 from tests.support.dialects import addressed, ask, hello, says
 from tests.support.gateway import Gateway
 from tests.support.outcomes import READERS
 from tests.support.routes import vendor
+from tests.support.waiting import eventually
 
 ONLY_B = '[providers.b]\ndialect = "gemini"\nbase_url = "{url}"\n[routes]\nchat = "b/m"\n'
 

@@ -9,7 +9,16 @@ from PIL import Image
 
 from tests.support.accounts import admin, log_of, new_key, usage_of
 from tests.support.batches import results
-from tests.support.dialects import PROVIDERS, ask, chat_chunk, chat_ending, chat_reply, provider_config, says
+from tests.support.dialects import (
+    PROVIDERS,
+    ask,
+    both_ways,
+    chat_chunk,
+    chat_ending,
+    chat_reply,
+    provider_config,
+    says,
+)
 from tests.support.gateway import Gateway, command
 from tests.support.judges import harm_in, moderation, stated, verdict
 from tests.support.provider import MockProvider, stream, whole
@@ -18,7 +27,6 @@ from tests.support.samples import PNG, b64, chat_call, gemini_tools, pdf, user_p
 HARASSMENT = "HARM_CATEGORY_HARASSMENT"
 BLOCKED = [{"category": HARASSMENT, "probability": "HIGH", "blocked": True}]
 CLEAN = "Fine words. " * 20
-both_ways = pytest.mark.parametrize("streamed", [False, True])
 
 
 def settings(threshold="BLOCK_MEDIUM_AND_ABOVE", category=HARASSMENT):
@@ -27,9 +35,8 @@ def settings(threshold="BLOCK_MEDIUM_AND_ABOVE", category=HARASSMENT):
 
 @pytest.fixture(scope="module")
 def running_rater():
-    rater = MockProvider()
-    yield rater
-    rater.close()
+    with MockProvider() as rater:
+        yield rater
 
 
 @pytest.fixture

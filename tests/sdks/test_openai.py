@@ -6,8 +6,8 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from tests.support.accounts import eventually
 from tests.support.samples import chat_tools
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

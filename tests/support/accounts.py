@@ -1,6 +1,5 @@
 """The admin API, for tests."""
 
-import time
 import uuid
 
 
@@ -24,11 +23,3 @@ def usage_of(gateway, key):
 
 def log_of(gateway, response):
     return admin(gateway, "GET", f"/logs/{response.headers['x-request-id']}")
-
-
-def eventually(find):
-    deadline = time.monotonic() + 20
-    while not (found := find()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found

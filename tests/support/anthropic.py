@@ -5,7 +5,7 @@ import json
 from anthropic.lib.streaming._messages import accumulate_event
 from anthropic.types import Message
 
-from tests.support.provider import stream, whole
+from tests.support.provider import named, stream, whole
 
 USAGE = {"input_tokens": 10, "output_tokens": 5}
 
@@ -21,10 +21,6 @@ def message(*blocks, stop="end_turn", usage=USAGE):
         "stop_sequence": None,
         "usage": usage,
     }
-
-
-def named(kind, **fields):
-    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
 
 
 def _delta(index, kind, **fields):

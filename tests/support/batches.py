@@ -1,10 +1,10 @@
-"""Gemini's batches, by hand."""
+"""Gemini's batches."""
 
 import json
 
-from tests.support.accounts import eventually
 from tests.support.dialects import chat_reply
 from tests.support.provider import whole
+from tests.support.waiting import eventually
 
 MODEL = "openai-chat/priced"
 
@@ -78,3 +78,8 @@ def answers(found):
         else each["response"]["candidates"][0]["content"]["parts"][0]["text"]
         for each in found
     ]
+
+
+def finished(client, job):
+    """Through Google's SDK."""
+    return eventually(lambda: (found := client.batches.get(name=job.name)).done and found)

@@ -1,5 +1,7 @@
 """The smallest request in each client dialect, and the smallest reply in each provider dialect."""
 
+import pytest
+
 from tests.support import anthropic, bedrock, responses
 from tests.support.outcomes import READERS
 from tests.support.provider import stream, whole
@@ -9,8 +11,11 @@ PROVIDERS = ("openai-chat", "gemini", "anthropic", "openai-responses", "bedrock"
 TWO_SIDED = tuple(name for name in PROVIDERS if name in CLIENTS)
 EMBEDDING_CLIENTS = ("openai-chat", "gemini", "merge")
 EMBEDDING_PROVIDERS = ("openai-chat", "gemini")
+PRICED = "openai-chat/priced"
 PROVIDER_KEY = "sk-provider-secret-0123456789"
 BASE_PATHS = {"bedrock": "", "openai-responses": "/v1", "openai-chat": "/v1", "gemini": "", "anthropic": ""}
+
+both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 
 def provider_config(url):

@@ -5,8 +5,8 @@ import io
 
 from PIL import Image
 
-from tests.support.accounts import eventually
 from tests.support.provider import Answer, whole
+from tests.support.waiting import eventually
 
 VIDEO = bytes(range(256)) * 10_000  # More than one segment.
 PROMPT = {"instances": [{"prompt": "A lighthouse"}]}

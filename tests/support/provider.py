@@ -41,6 +41,10 @@ def stream(*events, cut=False):
     return Answer(chunks, headers={"content-type": "text/event-stream"}, cut=cut)
 
 
+def named(kind, **fields):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
+
+
 def named_events(events):
     return stream(*(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events))
 
@@ -61,6 +65,12 @@ class MockProvider:
     @property
     def body(self):
         return self.seen[-1].body
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
 
     def close(self):
         self._call(self._runner.cleanup())

@@ -9,7 +9,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from tests.support.outcomes import frames
-from tests.support.provider import stream, whole
+from tests.support.provider import named, stream, whole
 from tests.support.specs import validate
 
 USAGE = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
@@ -40,10 +40,6 @@ def call(call_id="c1", name="weather", arguments='{"city":"Oslo"}'):
 def reasoning(*summaries):
     summary = [{"type": "summary_text", "text": text} for text in summaries]
     return {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "gAAAA-secret"}
-
-
-def named(kind, **fields):
-    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
 
 
 def text_chunk(text, index=0):

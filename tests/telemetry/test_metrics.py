@@ -16,10 +16,11 @@ from dragoman.telemetry.observer import open_telemetry
 from dragoman.telemetry.tally import MOST_ANSWERING_MODELS, MOST_FAILING_MODELS
 from dragoman.telemetry.workers import Worker
 from tests.support import batches
-from tests.support.accounts import eventually, new_key
+from tests.support.accounts import new_key
 from tests.support.dialects import addressed, ask, chat_chunk, hello, says
 from tests.support.gateway import Gateway
 from tests.support.provider import stream, whole
+from tests.support.waiting import eventually
 from tests.telemetry.conftest import Scrape
 
 SCRAPE_KEY = "a-key-for-scraping"

@@ -10,10 +10,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from dragoman.catalog.config import TelemetryConfig
 from dragoman.telemetry.settings import trace_settings
 from tests.support import batches
-from tests.support.accounts import admin, eventually, new_key, unique
+from tests.support.accounts import admin, new_key, unique
 from tests.support.dialects import PROVIDER_KEY, ask, says
 from tests.support.gateway import Gateway
 from tests.support.provider import Answer, MockProvider, whole
+from tests.support.waiting import eventually
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 PROMPT, ANSWER = "a private question", "a private answer"
@@ -60,9 +61,8 @@ class Collector(MockProvider):
 
 @pytest.fixture(scope="module")
 def running_collector():
-    collector = Collector()
-    yield collector
-    collector.close()
+    with Collector() as collector:
+        yield collector
 
 
 @pytest.fixture
