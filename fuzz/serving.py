@@ -20,7 +20,7 @@ _CONFIG = (
 def served(store: str) -> Iterator[tuple[Gateway, MockProvider]]:
     with contextlib.ExitStack() as stack:
         home, variables = stack.enter_context(tempfile.TemporaryDirectory()), {}
-        provider = stack.enter_context(contextlib.closing(MockProvider()))
+        provider = stack.enter_context(MockProvider())
         if store == "postgres":
             variables["DRAGOMAN_DATABASE_URL"] = stack.enter_context(postgres()).new_database()
             variables["DRAGOMAN_STORAGE_URL"] = f"file://{home}/blobs"
