@@ -20,7 +20,7 @@ from benchmarks.gateways import dragoman
 from benchmarks.gateways.process import Contender, Launch, running
 from benchmarks.mock_provider import MockProvider
 from benchmarks.process_tree import cpu_seconds, resident_bytes
-from benchmarks.scripts import MODEL, json_response
+from benchmarks.scripts import MODEL, chat_response
 from dragoman.cli import places
 
 _LEAST_RATE = 1000
@@ -31,12 +31,7 @@ _TEXT = "Say in one sentence what review {} is about. " + "The parcel came late,
 
 class _Echo(MockProvider):
     async def _answer(self, method: str, path: str, body: bytes, writer: asyncio.StreamWriter) -> None:
-        message = {"role": "assistant", "content": json.loads(body)["messages"][0]["content"]}
-        reply = {
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 60, "completion_tokens": 60},
-        }
-        writer.write(json_response("200 OK", json.dumps(reply).encode()))
+        writer.write(chat_response(json.loads(body)["messages"][0]["content"]))
 
 
 def _contender() -> Contender:

@@ -20,21 +20,20 @@ from benchmarks.traffic import Traffic, client_session
 from tests.support.postgres import Postgres, postgres
 
 _PAIR = Pair("openai-chat", "anthropic")
-_ALONE = dragoman.contender([_PAIR], [])
 _SECONDS = 8
 _LOG_BYTES = "SELECT pg_total_relation_size('requests') / greatest(count(*), 1) FROM requests"
 
 
 def _variant(name: str, database: str | None = None, workers: int = 1, config: str = "") -> Contender:
+    plain = dragoman.contender([_PAIR], [], config)
+
     def prepare(home: Path, port: int, mock_origin: str) -> Launch:
-        launch = _ALONE.prepare(home, port, mock_origin)
-        with (home / "dragoman.toml").open("a") as file:
-            file.write(config)
+        launch = plain.prepare(home, port, mock_origin)
         urls = {"DRAGOMAN_DATABASE_URL": database, "DRAGOMAN_STORAGE_URL": (home / "bucket").as_uri()}
         environment = launch.environment | (urls if database else {})
         return Launch([*launch.command, "--workers", str(workers)], environment, launch.directory)
 
-    return replace(_ALONE, name=name, prepare=prepare)
+    return replace(plain, name=name, prepare=prepare)
 
 
 async def _worker_costs(mock: MockProvider, server: Postgres) -> None:

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import dataclasses
-import json
 import statistics
 import sys
 import time
@@ -15,7 +14,7 @@ import aiohttp
 from benchmarks.gateways import dragoman
 from benchmarks.gateways.process import Launch, running
 from benchmarks.mock_provider import MockProvider
-from benchmarks.scripts import MODEL, json_response
+from benchmarks.scripts import MODEL, chat_response
 
 _MOST_ADDED_MS = 20
 _MOST_SPACE_GROWTH = 1.1
@@ -27,12 +26,7 @@ class _Counter(MockProvider):
     """Answers with the number of turns that it was shown."""
 
     async def _answer(self, method: str, path: str, body: bytes, writer: asyncio.StreamWriter) -> None:
-        message = {"role": "assistant", "content": _TEXT.format(body.count(b'"user"'))}
-        reply = {
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 60, "completion_tokens": 60},
-        }
-        writer.write(json_response("200 OK", json.dumps(reply).encode()))
+        writer.write(chat_response(_TEXT.format(body.count(b'"user"'))))
 
 
 async def main(turns: int) -> int:

@@ -1,6 +1,7 @@
 """What the mock provider expects of a call, and the ways in which it can deliver the answer."""
 
 import asyncio
+import json
 from urllib.parse import unquote
 
 from benchmarks.checks import check_upstream_request
@@ -114,3 +115,13 @@ def _write(writer: asyncio.StreamWriter, data: bytes) -> None:
     if writer.is_closing():
         raise ConnectionResetError("the gateway hung up")
     writer.write(data)
+
+
+def chat_response(text: str) -> bytes:
+    """A whole reply in OpenAI's chat dialect, for mocks that make up their own answers."""
+    message = {"role": "assistant", "content": text}
+    reply = {
+        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 60, "completion_tokens": 60},
+    }
+    return json_response("200 OK", json.dumps(reply).encode())

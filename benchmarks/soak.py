@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from pathlib import Path
 from random import Random
 from statistics import median
 
@@ -17,7 +16,7 @@ import psutil
 from benchmarks.conversation import Answer, Message, Request, Text
 from benchmarks.dialects import CLIENTS, PAIRS, PROVIDERS
 from benchmarks.gateways import dragoman
-from benchmarks.gateways.process import Gateway, Launch, running
+from benchmarks.gateways.process import Gateway, running
 from benchmarks.mock_provider import MockProvider
 from benchmarks.scripts import FloodScript, HeldScript, Script, json_response
 from benchmarks.traffic import client_session
@@ -94,7 +93,7 @@ async def _every(interval: float, seconds: float, step: Callable[[], Awaitable[N
 
 
 async def main(seconds: float) -> int:
-    plain, mock, random = dragoman.contender(PAIRS, []), MockProvider(), Random(0)
+    mock, random = MockProvider(), Random(0)
     answer = build_workloads(0)["small"].answer
     workloads = {(kind, name): _workload(kind, name, answer) for kind in _WEIGHTS for name in PROVIDERS}
     mock.script = _Switchboard(
@@ -103,15 +102,9 @@ async def main(seconds: float) -> int:
     outcomes: Counter[tuple[str, bool]] = Counter()
     samples: list[tuple[float, int]] = []
 
-    def prepare(home: Path, port: int, mock_origin: str) -> Launch:
-        launch = plain.prepare(home, port, mock_origin)
-        with (home / "dragoman.toml").open("a") as config:
-            config.write(_SETTINGS)
-        return launch
-
     async with (
         mock.serving(),
-        running(replace(plain, prepare=prepare), mock.origin) as routed,
+        running(dragoman.contender(PAIRS, [], _SETTINGS), mock.origin) as routed,
         client_session() as session,
         asyncio.TaskGroup() as calls,
     ):

@@ -1,7 +1,6 @@
 """Anthropic's Messages, as a client and as a provider."""
 
 import base64
-import json
 
 import msgspec
 
@@ -18,7 +17,7 @@ from benchmarks.conversation import (
     ToolCall,
     ToolResult,
 )
-from benchmarks.dialects.wire import sse_payloads, to_base64, tool_output
+from benchmarks.dialects.wire import compact, sse_payloads, to_base64, tool_output
 
 BASE_PATH = ""
 STREAMS_SNAPSHOTS = False
@@ -38,10 +37,6 @@ def headers(key: str) -> dict[str, str]:
     }
 
 
-def _compact(document: Json) -> str:
-    return json.dumps(document, separators=(",", ":"), ensure_ascii=False)
-
-
 def write_request(request: Request, model: str) -> bytes:
     body: Json = {"max_tokens": request.max_tokens, "messages": [], "model": model}
     for message in request.messages:
@@ -59,7 +54,7 @@ def write_request(request: Request, model: str) -> bytes:
         ]
     if request.stream:
         body["stream"] = True
-    return _compact(body).encode()
+    return compact(body).encode()
 
 
 def _write_part(part: Part) -> Json:
@@ -141,7 +136,7 @@ def _message(answer: Answer, model: str, content: list[Json], output_tokens: int
 
 def write_reply(answer: Answer, model: str) -> bytes:
     content = [{"type": "text", "text": "".join(answer.pieces)}]
-    return _compact(_message(answer, model, content, len(answer.pieces))).encode()
+    return compact(_message(answer, model, content, len(answer.pieces))).encode()
 
 
 def write_stream(answer: Answer, model: str) -> list[bytes]:
@@ -161,4 +156,4 @@ def write_stream(answer: Answer, model: str) -> list[bytes]:
         },
         {"type": "message_stop"},
     ]
-    return [f"event: {event['type']}\ndata: {_compact(event)}\n\n".encode() for event in events]
+    return [f"event: {event['type']}\ndata: {compact(event)}\n\n".encode() for event in events]

@@ -1,7 +1,6 @@
 """Bedrock's Converse, as a provider."""
 
 import base64
-import json
 import struct
 from zlib import crc32
 
@@ -19,7 +18,7 @@ from benchmarks.conversation import (
     ToolCall,
     ToolResult,
 )
-from benchmarks.dialects.wire import tool_output
+from benchmarks.dialects.wire import compact, tool_output
 
 BASE_PATH = ""
 
@@ -57,7 +56,7 @@ def _read_block(block: Json, names: dict[str, str]) -> Part:
 
 def write_reply(answer: Answer, model: str) -> bytes:
     message = {"content": [{"text": "".join(answer.pieces)}], "role": "assistant"}
-    return _json({"output": {"message": message}, "stopReason": "end_turn", **_metadata(answer)})
+    return compact({"output": {"message": message}, "stopReason": "end_turn", **_metadata(answer)}).encode()
 
 
 def write_stream(answer: Answer, model: str) -> list[bytes]:
@@ -83,16 +82,13 @@ def _metadata(answer: Answer) -> Json:
     return {"metrics": {"latencyMs": 1}, "usage": usage}
 
 
-def _json(document: Json) -> bytes:
-    return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
-
-
 def _event(kind: str, fields: Json) -> bytes:
     named = {b":event-type": kind.encode(), b":content-type": b"application/json", b":message-type": b"event"}
     headers = b"".join(
         b"%c%b\x07\x00%c%b" % (len(name), name, len(text), text) for name, text in named.items()
     )
-    payload = _json({**fields, "p": "abcdefghijklmnopqrstuvwxyzABCDEF"})  # Bedrock pads its events.
+    # Bedrock pads its events.
+    payload = compact({**fields, "p": "abcdefghijklmnopqrstuvwxyzABCDEF"}).encode()
     lengths = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
     message = lengths + struct.pack(">I", crc32(lengths)) + headers + payload
     return message + struct.pack(">I", crc32(message))

@@ -1,6 +1,7 @@
 """Spellings that several dialects share."""
 
 import base64
+import json
 
 import msgspec
 
@@ -26,3 +27,7 @@ def tool_output(value: object) -> str:
     if not isinstance(value, str):
         raise WrongMessage(f"a tool result is not text: {value!r:.200}")
     return value
+
+
+def compact(document: object) -> str:
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False)

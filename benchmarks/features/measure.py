@@ -106,15 +106,13 @@ class Bench:
 
 
 def _dragoman(scale: int, wrapper: list[str], homes: list[Path]) -> Contender:
-    plain = dragoman.contender([], wrapper)
     names = [*embeddings.MODELS.values(), *map(operating.LISTED_MODEL.format, range(operating.STOCK * scale))]
+    prices = "".join(f'[models."{name}"]\ninput_per_million = 0.1\n' for name in names)
+    plain = dragoman.contender([], wrapper, prices)
 
     def prepare(home: Path, port: int, mock_origin: str) -> Launch:
-        launch = plain.prepare(home, port, mock_origin)
         homes.append(home)
-        with (home / "dragoman.toml").open("a") as config:
-            config.writelines(f'[models."{name}"]\ninput_per_million = 0.1\n' for name in names)
-        return launch
+        return plain.prepare(home, port, mock_origin)
 
     return replace(plain, prepare=prepare)
 

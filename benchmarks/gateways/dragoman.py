@@ -17,10 +17,14 @@ ADMIN_KEY = "dg_dummy_admin_key_for_benchmarks"
 _MODELS = {dialect: f"route-{dialect}" for dialect in PROVIDERS}
 
 
-def contender(pairs: list[Pair], wrapper: list[str]) -> Contender:
+def contender(pairs: list[Pair], wrapper: list[str], settings: str = "") -> Contender:
+    """`settings` are added to its config file."""
+
     def prepare(home: Path, port: int, mock_origin: str) -> Launch:
         config = home / "dragoman.toml"
-        config.write_text("\n".join(_provider_config(dialect, mock_origin) for dialect in PROVIDERS))
+        config.write_text(
+            "\n".join(_provider_config(dialect, mock_origin) for dialect in PROVIDERS) + settings
+        )
         serve = ["serve", "--config", str(config), "--port", str(port), "--data-dir", str(home / "data")]
         # A profiler's output would be deleted with the scratch home.
         directory = Path.cwd() if wrapper else home
