@@ -116,8 +116,6 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     unsigned_call_placeholder: str = ""
     # While it thinks, it takes no forced tool, and a tool loop's last turn must open with signed thinking.
     signed_thinking_rules: bool = False
-    # A thinking budget must be below the output limit.
-    budget_within_output: bool = False
     # It has no output schemas, but follows a tool's, so the answer is asked for as a call.
     schema_by_tool: bool = False
     temperature_excludes_top_p: bool = False
