@@ -8,13 +8,12 @@ from dragoman.dialects.anthropic.errors import read_error
 from dragoman.gateway.blame import another_model_might_serve
 from tests.support.accounts import log_of, new_key
 from tests.support.anthropic import answer, events, message, parsed
-from tests.support.dialects import CLIENTS, ask
+from tests.support.dialects import CLIENTS, ask, both_ways
 from tests.support.outcomes import frames
 from tests.support.provider import named, stream, whole
 from tests.support.rules.anthropic import broken_rule
 from tests.support.samples import PNG, WEATHER_SCHEMA, b64, chat_call, chat_tools, gemini_tools, user_parts
 
-both_forms = pytest.mark.parametrize("streamed", [False, True])
 SONNET = "anthropic/claude-sonnet-4-5"
 MARK, HOUR = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
 THOUGHTS = [
@@ -37,7 +36,7 @@ def text(words, mark=None):
     return {"type": "text", "text": words, **({"cache_control": mark} if mark else {})}
 
 
-@both_forms
+@both_ways
 def test_thinking_comes_back_in_place_from_a_client_that_echoes_only_its_calls(gateway, provider, streamed):
     provider.answer(
         answer(message(*THOUGHTS, {**CALL, "id": f"toolu_{streamed}"}, stop="tool_use"), streamed)
@@ -57,7 +56,7 @@ def test_thinking_comes_back_in_place_from_a_client_that_echoes_only_its_calls(g
     assert body["messages"][1]["content"][:2] == THOUGHTS and body["thinking"]["type"] == "enabled"
 
 
-@both_forms
+@both_ways
 def test_signed_thinking_is_replayed_and_unsigned_thinking_is_left_out(gateway, provider, streamed):
     unsigned = {"type": "thinking", "thinking": "From elsewhere.", "signature": ""}
     history = [USER, {"role": "assistant", "content": [*THOUGHTS, unsigned, CALL]}, RESULT]
@@ -66,7 +65,7 @@ def test_signed_thinking_is_replayed_and_unsigned_thinking_is_left_out(gateway, 
     assert response.dropped == ["messages[1].content[2]"]
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize(
     ("options", "budget"),
     [
@@ -116,7 +115,7 @@ def test_gemini_clis_settings_suit_claude(gateway, provider):
     assert body.get("thinking", {}).get("type") != "enabled" and not {"temperature", "top_p"} <= body.keys()
 
 
-@both_forms
+@both_ways
 def test_odd_calls_keep_their_results_under_ids_that_claude_takes(gateway, provider, streamed):
     def step(*calls):
         results = [{"role": "tool", "tool_call_id": each["id"], "content": each["id"]} for each in calls[:1]]
@@ -133,7 +132,7 @@ def test_odd_calls_keep_their_results_under_ids_that_claude_takes(gateway, provi
     assert sent(provider, ask(gateway, "openai-chat", SONNET, streamed, messages=history)) == body
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize("client", ["openai-chat", "anthropic"])
 def test_blank_text_and_empty_turns_are_left_out(gateway, provider, client, streamed):
     history = [
@@ -145,7 +144,7 @@ def test_blank_text_and_empty_turns_are_left_out(gateway, provider, client, stre
     assert {turn["role"] for turn in body["messages"]} == {"user"}
 
 
-@both_forms
+@both_ways
 def test_a_conversation_gets_cache_marks_on_a_prefix_that_does_not_change(gateway, provider, streamed):
     history, prefixes = [{"role": "system", "content": "Rules"}, USER], []
     for turn in range(3):
@@ -164,7 +163,7 @@ def test_a_conversation_gets_cache_marks_on_a_prefix_that_does_not_change(gatewa
     assert [tool["name"] for tool in provider.body["tools"]] == ["b", "a"]
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize("client", ["openai-chat", "anthropic"])
 def test_a_clients_marks_stay_within_claudes_rules(gateway, provider, client, streamed):
     def marks_of(*marks):
@@ -181,7 +180,7 @@ def test_a_clients_marks_stay_within_claudes_rules(gateway, provider, client, st
     assert marks_of(*[MARK] * 5) == ([MARK, None, *[MARK] * 3], ["messages[0].content[1].cache_control"], [])
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize("client", CLIENTS)
 def test_cached_tokens_and_searches_are_billed_once_at_their_own_rates(gateway, provider, client, streamed):
     usage = {
@@ -268,7 +267,7 @@ def test_betas_reach_only_anthropic_and_cannot_change_a_projects_bill(gateway, p
         assert ask(gateway, "anthropic", SONNET, **fields).status == 200
 
 
-@both_forms
+@both_ways
 def test_a_reply_that_cannot_be_relayed_keeps_its_blocks(gateway, provider, streamed):
     found = {"type": "web_search_result", "url": "https://a.example", "title": "A", "encrypted_content": "ZQ"}
     cited = {
@@ -305,7 +304,7 @@ def test_claude_takes_over_a_tool_loop_that_another_model_began(gateway, provide
     assert response.dropped == ["thinking", "context_management.edits"]
 
 
-@both_forms
+@both_ways
 def test_a_line_break_works_as_a_stop_sequence(gateway, provider, streamed):
     provider.answer(answer(message(text("One\nTwo")), streamed))
     response = ask(gateway, "openai-chat", SONNET, streamed, stop=["\n", "END"])

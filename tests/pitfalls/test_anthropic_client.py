@@ -3,11 +3,10 @@
 import pytest
 
 from tests.support.anthropic import check_order, parsed
-from tests.support.dialects import ask, chat_chunk, chat_ending, chat_reply, gemini_reply
+from tests.support.dialects import ask, both_ways, chat_chunk, chat_ending, chat_reply, gemini_reply
 from tests.support.provider import stream, whole
 from tests.support.samples import WEATHER_SCHEMA, chat_call
 
-both_forms = pytest.mark.parametrize("streamed", [False, True])
 USER = {"role": "user", "content": "Weather?"}
 TOOLS = [{"name": "weather", "input_schema": WEATHER_SCHEMA}]
 SEARCH = [{"type": "web_search_20250305", "name": "web_search"}]
@@ -33,7 +32,7 @@ def echo(gateway, model, streamed, reply, **options):
     return response
 
 
-@both_forms
+@both_ways
 def test_geminis_signatures_return_to_their_parts_and_to_no_other_provider(gateway, provider, streamed):
     call = {"functionCall": {"name": "weather", "args": {}}, "thoughtSignature": "QUJD"}
     provider.answer(from_gemini(streamed, {"text": "Looking.", "thoughtSignature": "REVG"}, call))
@@ -48,7 +47,7 @@ def test_geminis_signatures_return_to_their_parts_and_to_no_other_provider(gatew
     assert [block["type"] for block in provider.body["messages"][1]["content"]] == ["text", "tool_use"]
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize("display", ["summarized", "omitted"])
 def test_reasoning_and_odd_call_ids_make_the_round_trip(gateway, provider, streamed, display):
     output = {
@@ -68,7 +67,7 @@ def test_reasoning_and_odd_call_ids_make_the_round_trip(gateway, provider, strea
     assert (answered["reasoning_content"], result["tool_call_id"]) == ("Hmm.", "fn.read:0")
 
 
-@both_forms
+@both_ways
 def test_claude_codes_billing_line_reaches_only_anthropic(gateway, provider, streamed):
     system = [BILLING, {"type": "text", "text": "Rules", "cache_control": {"type": "ephemeral"}}]
     for model in ("gemini/m", "openai-chat/m"):
@@ -78,14 +77,14 @@ def test_claude_codes_billing_line_reaches_only_anthropic(gateway, provider, str
     assert provider.body["system"] == system
 
 
-@both_forms
+@both_ways
 def test_claude_code_finds_the_answer_in_the_last_block(gateway, provider, streamed):
     provider.answer(from_gemini(streamed, {"text": "Done."}, {"text": "", "thoughtSignature": "QUJD"}))
     reply = parsed(ask(gateway, "anthropic", "gemini/m", streamed, system=[BILLING]).text)
     assert reply["content"] == [{"type": "text", "text": "Done."}]
 
 
-@both_forms
+@both_ways
 def test_a_grounded_answer_is_split_at_its_citations_and_can_be_echoed(gateway, provider, streamed):
     grounding = {
         "webSearchQueries": ["café hours"],
@@ -152,7 +151,7 @@ def test_a_tool_that_only_claude_can_use_is_refused_by_name(gateway, provider):
     assert not provider.seen
 
 
-@both_forms
+@both_ways
 def test_a_context_overflow_is_worded_so_that_claude_code_compacts(gateway, provider, streamed):
     provider.answer(whole({"error": {"message": "Too many tokens", "code": "context_length_exceeded"}}, 400))
     response = ask(gateway, "anthropic", "both", streamed)
@@ -171,7 +170,7 @@ def test_a_stream_that_breaks_ends_with_an_error_event(gateway, provider, tools)
     assert response.outcome.text == "Half" and check_order(response.text)[-1]["error"]["type"] == "api_error"
 
 
-@both_forms
+@both_ways
 def test_a_stop_sequence_is_named_where_it_is_known(gateway, provider, streamed):
     reply = parsed(ask(gateway, "anthropic", "openai-chat/blind", streamed, stop_sequences=["i"]).text)
     assert (reply["content"][0]["text"], reply["stop_reason"], reply["stop_sequence"]) == (

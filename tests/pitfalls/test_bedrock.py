@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import anthropic, bedrock
 from tests.support.bedrock import answers, delta, ending, event, events
-from tests.support.dialects import CLIENTS, ask
+from tests.support.dialects import CLIENTS, ask, both_ways
 from tests.support.outcomes import frames
 from tests.support.provider import whole
 from tests.support.rules.bedrock import broken_rule
@@ -32,7 +32,6 @@ USE = {"toolUse": {"toolUseId": "tooluse_1", "name": "weather", "input": {"city"
 POINT = {"cachePoint": {"type": "default"}}
 TOOLS = chat_tools("weather")
 
-both_ways = pytest.mark.parametrize("streamed", [False, True])
 every_client = pytest.mark.parametrize("client", CLIENTS)
 
 

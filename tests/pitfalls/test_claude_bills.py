@@ -4,10 +4,9 @@ import pytest
 
 from tests.support.accounts import log_of
 from tests.support.anthropic import events, message
-from tests.support.dialects import ask
+from tests.support.dialects import ask, both_ways
 from tests.support.provider import named, stream, whole
 
-both_forms = pytest.mark.parametrize("streamed", [False, True])
 TEXT = {"type": "text", "text": "Hi"}
 # Dollars a million tokens, in and out: $1 and $5, $5 and $25, and $10 and $50.
 HAIKU, OPUS, FABLE = "claude-haiku-4-5", "claude-opus-4-8", "claude-fable-5"
@@ -32,7 +31,7 @@ def bill(gateway, provider, streamed):
     return bill
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize(("advisor", "micros", "estimated"), [(OPUS, 5250, False), ("unlisted", 1050, True)])
 def test_an_advisor_is_billed_at_its_own_rates(bill, advisor, micros, estimated):
     steps = [
@@ -43,14 +42,14 @@ def test_an_advisor_is_billed_at_its_own_rates(bill, advisor, micros, estimated)
     assert bill(HAIKU, counts(100, 10, iterations=steps), TEXT) == (150 + micros, 1100, estimated)
 
 
-@both_forms
+@both_ways
 def test_compaction_does_not_make_a_short_prompt_a_long_one(bill):
     steps = [counts(190_000, 0, type="compaction"), counts(20_000, 10, type="message")]
     usage = counts(20_000, 10, iterations=steps)
     assert bill("claude-sonnet-4-5", usage, TEXT) == (210_000 * 3 + 150, 210_000, False)
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize(
     ("category", "output", "micros"), [("cyber", 0, 0), ("bio", 0, 2000), ("cyber", 2, 2100)]
 )
@@ -64,13 +63,13 @@ def test_each_attempt_of_a_fallback_is_billed_at_its_models_rates(bill, category
     assert bill(FABLE, counts(100, 10, iterations=steps), handover, TEXT) == (750 + micros, 300, False)
 
 
-@both_forms
+@both_ways
 def test_a_fallback_that_answers_at_once_is_billed_at_its_rates(bill):
     steps = [counts(100, 10, type="fallback_message", model=OPUS)]
     assert bill(FABLE, counts(100, 10, iterations=steps), TEXT) == (750, 100, False)
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize(
     ("category", "output", "micros"), [(None, 0, 0), ("bio", 0, 1000), ("cyber", 2, 1100)]
 )
@@ -83,7 +82,7 @@ def test_some_refusals_before_any_output_are_free(bill, category, output, micros
     )
 
 
-@both_forms
+@both_ways
 @pytest.mark.parametrize(
     ("served", "micros"),
     [

@@ -5,12 +5,11 @@ import json
 import pytest
 
 from tests.support.accounts import log_of
-from tests.support.dialects import CLIENTS, ask, chat_chunk, chat_ending, gemini_reply
+from tests.support.dialects import CLIENTS, ask, both_ways, chat_chunk, chat_ending, gemini_reply
 from tests.support.provider import Answer, stream, whole
 from tests.support.samples import chat_call
 
 each_client = pytest.mark.parametrize("client", CLIENTS)
-both_forms = pytest.mark.parametrize("streamed", [False, True])
 
 
 def answer(streamed, document):
@@ -49,7 +48,7 @@ def test_a_character_split_between_reads_arrives_whole(gateway, provider, client
 
 
 @each_client
-@both_forms
+@both_ways
 def test_a_blocked_prompt_keeps_its_usage_and_is_not_retried(gateway, provider, client, streamed):
     usage = {"promptTokenCount": 7, "totalTokenCount": 7}
     provider.answer(answer(streamed, {"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": usage}))
@@ -63,7 +62,7 @@ def test_a_blocked_prompt_keeps_its_usage_and_is_not_retried(gateway, provider, 
 
 
 @each_client
-@both_forms
+@both_ways
 @pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "A_LATER_REASON"])
 def test_a_failed_finish_never_passes_as_success(gateway, provider, client, streamed, reason):
     provider.answer(
@@ -75,14 +74,14 @@ def test_a_failed_finish_never_passes_as_success(gateway, provider, client, stre
 
 
 @each_client
-@both_forms
+@both_ways
 def test_an_error_inside_a_200_is_judged_by_its_body(gateway, provider, client, streamed):
     provider.answer(answer(streamed, {"error": {"code": 429, "message": "Slow down"}}))
     assert ask(gateway, client, "openai-chat/m", streamed).status == 429
 
 
 @each_client
-@both_forms
+@both_ways
 def test_googles_wait_and_quota_reach_the_client(gateway, provider, client, streamed):
     details = [
         {
@@ -98,7 +97,7 @@ def test_googles_wait_and_quota_reach_the_client(gateway, provider, client, stre
 
 
 @each_client
-@both_forms
+@both_ways
 def test_thoughts_count_as_output_and_running_totals_replace(gateway, provider, client, streamed):
     usage = {
         "promptTokenCount": 5,

@@ -5,14 +5,22 @@ import pytest
 
 from tests.support import responses
 from tests.support.accounts import log_of
-from tests.support.dialects import PROVIDER_KEY, USAGE, ask, chat_chunk, chat_ending, chat_reply, says
+from tests.support.dialects import (
+    PROVIDER_KEY,
+    USAGE,
+    ask,
+    both_ways,
+    chat_chunk,
+    chat_ending,
+    chat_reply,
+    says,
+)
 from tests.support.gateway import Gateway
 from tests.support.media import ENCODED, MediaProvider
 from tests.support.provider import stream, whole
 from tests.support.samples import b64, chat_tools, gemini_tools
 
 CHAT, RESPONSES = "/v1/chat/completions", "/v1/responses"
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 
 @pytest.fixture(scope="module")

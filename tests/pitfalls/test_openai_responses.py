@@ -9,6 +9,7 @@ from tests.support.accounts import log_of, new_key
 from tests.support.dialects import (
     PROVIDER_KEY,
     ask,
+    both_ways,
     chat_chunk,
     chat_ending,
     chat_reply,
@@ -23,7 +24,6 @@ from tests.support.samples import PNG, WEATHER_SCHEMA, b64, chat_call, chat_tool
 
 CLIENT = "openai-responses"
 NATIVE = "openai-responses/m"
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 QUESTION = {"role": "user", "content": "Weather?"}
 WEATHER = {"type": "function", "name": "weather", "parameters": WEATHER_SCHEMA}

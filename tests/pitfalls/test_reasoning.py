@@ -7,13 +7,13 @@ import pytest
 
 from tests.support.accounts import unique
 from tests.support.conversations import CONVERSATIONS
+from tests.support.dialects import both_ways
 from tests.support.model import DIALECTS, MODELS, Model
 from tests.support.model.script import Call, Say, Think
 from tests.support.model.serving import model_gateway, project_key, scripted
 
 every_client = pytest.mark.parametrize("client", CONVERSATIONS)
 every_provider = pytest.mark.parametrize("dialect", [*DIALECTS, "new-claude"])
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 CITIES = ["Oslo", "Tromsø", "Bergen"]
 ANSWER = "Snow in all three ❄️, so stay in."

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dragoman.accounts.tab import Tab
-from dragoman.core.calls import MAX_BODY_BYTES, Attempt, Decision
+from dragoman.core.calls import MAX_BODY_BYTES, NANOS_PER_USD, Attempt, Decision
 from dragoman.core.usage import Usage
 
 _MAX_PATHS = 200
@@ -39,6 +39,10 @@ class Summary(Struct, gc=False, omit_defaults=True):
     duration_ms: float = 0.0
     cache_hit: bool | None = None
     saved: int = 0
+
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.cost is None else self.cost / NANOS_PER_USD
 
 
 class Entry(Summary, gc=False, omit_defaults=True):

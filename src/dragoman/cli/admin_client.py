@@ -107,7 +107,7 @@ async def _gateway(common: Common, needs_server: bool) -> AsyncIterator[Access]:
     from dragoman.accounts.records import new_secret
     from dragoman.catalog.catalog import Catalog
     from dragoman.catalog.config import Config
-    from dragoman.cli.serve import serving
+    from dragoman.cli.services import serving
 
     config, key = Config(), new_secret()
     async with serving(config, Catalog(config, {}), folder, key, wait=10) as (origin, _):

@@ -5,7 +5,9 @@ import contextlib
 import hashlib
 import os
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
 import msgspec
@@ -35,6 +37,16 @@ class Bookmark(Struct):
 
 def _beside(path: Path, ending: str) -> Path:
     return path.with_name(path.name + ending)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path, draft_ending: str) -> Iterator[BinaryIO]:
+    """A crash leaves the old file or the new one, never a part."""
+    with (draft := _beside(path, draft_ending)).open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def run_batch(
@@ -178,11 +190,8 @@ class Job:
         return mark.batch
 
     def _save(self) -> None:
-        with (draft := _beside(self._place, ".new")).open("wb") as file:
+        with _replacing(self._place, ".new") as file:
             file.write(msgspec.json.encode(self._mark))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._place)
 
     async def _usage(self, client: AdminClient) -> dict[str, int]:
         usage: dict[str, int] = await client.call("GET", "/usage", tag=f"batch={self._mark.label}")
@@ -202,12 +211,9 @@ class Job:
                 await asyncio.sleep(_POLL_SECONDS)
 
     async def _download(self, client: AdminClient, status: Status) -> None:
-        with (draft := _beside(self._output, ".part")).open("wb") as file:
+        with _replacing(self._output, ".part") as file:
             for path in status.results:
                 async with client.open("GET", path) as reply:
                     async for piece in reply.content.iter_any():
                         file.write(piece)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._output)
         self._place.unlink()

@@ -26,8 +26,12 @@ def admin_key_file(folder: Path) -> Path:
     return folder / ADMIN_KEY_FILE
 
 
+def chosen_admin_key() -> str:
+    return os.environ.get(ADMIN_KEY_VARIABLE, "").strip()
+
+
 def existing_admin_key(folder: Path) -> str | None:
-    if key := os.environ.get(ADMIN_KEY_VARIABLE, "").strip():
+    if key := chosen_admin_key():
         return key
     path = admin_key_file(folder)
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dragoman.accounts.records import new_secret
 from dragoman.cli import places
-from dragoman.cli.serve import serving
+from dragoman.cli.services import serving
 from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import FAILED, CommandError, warn
 from dragoman.cli.visits import BATCH, VISIT, has_tickets, subjects_of_tickets

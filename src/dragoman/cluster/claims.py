@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
 from dragoman.cluster.membership import Cluster
 from dragoman.cluster.roster import is_absent
-from dragoman.cluster.tasks import report_crash
+from dragoman.cluster.tasks import spawn
 from dragoman.store.database import insert_rows, until_stored
 from dragoman.store.schema import locks
 
@@ -70,9 +70,7 @@ class Claims:
             yield
         finally:
             # In a task, as it must outlast both a cancelled caller and a database that is down.
-            self._releases.add(task := asyncio.create_task(self._release(name)))
-            task.add_done_callback(self._releases.discard)
-            task.add_done_callback(report_crash)
+            spawn(self._release(name), self._releases)
             here.release()
 
     async def _release(self, name: str) -> None:

@@ -23,6 +23,21 @@ def report_crash(task: "asyncio.Task[Any]") -> None:
         internal_error(error)
 
 
+def spawn(work: Coroutine[Any, Any, None], among: set["asyncio.Task[None]"]) -> "asyncio.Task[None]":
+    """It stays in `among` until it ends, as the loop keeps only a weak reference."""
+    among.add(task := asyncio.create_task(work))
+    task.add_done_callback(among.discard)
+    task.add_done_callback(report_crash)
+    return task
+
+
+async def wind_down(tasks: set["asyncio.Task[None]"], grace: float) -> None:
+    if tasks and (late := (await asyncio.wait(set(tasks), timeout=grace))[1]):
+        for task in late:
+            task.cancel()
+        await asyncio.wait(late)
+
+
 class Carpool:
     """Runs some work once for all who asked before it began, and never twice at a time."""
 

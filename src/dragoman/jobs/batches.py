@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dragoman.accounts.directory import check_usable
 from dragoman.accounts.tab import Tab
 from dragoman.catalog.providers import LOCAL
-from dragoman.cluster.tasks import Carpool, background, report_crash
+from dragoman.cluster.tasks import Carpool, background, spawn, wind_down
 from dragoman.core.batches import CANCELLED, EXPIRED, Batch
 from dragoman.core.errors import Fault, GatewayError
 from dragoman.dialects.common.batching import BatchFormat, Item
@@ -49,7 +49,7 @@ class Batches:
         self._runs: dict[str, Run] = {}
         self._conductors: set[asyncio.Task[Any]] = set()
         self._changed = asyncio.Event()
-        self._depot = Depot(gateway, shelf, partial(_spawn, among=self._conductors))
+        self._depot = Depot(gateway, shelf, partial(spawn, among=self._conductors))
         self._only: frozenset[str] | None = None if shelf.books.cluster.works else frozenset()
         self._take_stock = Carpool(self._run_what_is_mine)
 
@@ -67,9 +67,9 @@ class Batches:
                 yield self
         finally:
             calls = {task for run in self._runs.values() for task in run.tasks}
-            await _wind_down(self._conductors, 0)
-            await _wind_down(calls, _GRACE_SECONDS)
-            await _wind_down(self._conductors, 0)  # Those last calls may have begun a chunk.
+            await wind_down(self._conductors, 0)
+            await wind_down(calls, _GRACE_SECONDS)
+            await wind_down(self._conductors, 0)  # Those last calls may have begun a chunk.
 
     async def run_only(self, ids: frozenset[str]) -> None:
         """For a command's own gateway, whose config may not suit the other batches."""
@@ -132,7 +132,7 @@ class Batches:
     async def _give_up(self, run: Run) -> None:
         """Others took this worker for gone, and one of them runs the batch now."""
         run.over.set()
-        await _wind_down(run.helpers | run.tasks, 0)
+        await wind_down(run.helpers | run.tasks, 0)
         self._forget(run)
 
     def _forget(self, run: Run) -> None:
@@ -152,7 +152,7 @@ class Batches:
                 run.engine = first.name, _ENGINE_EMBEDDINGS if first.embedding else _ENGINE_GENERATIONS
         self._check(run)
         self._schedule.add(run)
-        run.attach(_spawn(self._conduct(run), self._conductors))
+        run.attach(spawn(self._conduct(run), self._conductors))
         self._changed.set()
 
     def _check(self, run: Run) -> None:
@@ -205,12 +205,12 @@ class Batches:
         if not run.over.is_set():
             self._schedule.count(run, 1)
             work = run_item(run, item, self._gateway, self._books.ledger, self._depot.take)
-            _spawn(work, run.tasks).add_done_callback(ended)
+            spawn(work, run.tasks).add_done_callback(ended)
 
     async def _conduct(self, run: Run) -> None:
         with background(self._feed(run)):
             await run.over.wait()
-        await _wind_down(run.tasks, _GRACE_SECONDS)
+        await wind_down(run.tasks, _GRACE_SECONDS)
         if run.away:
             await run.all_back.wait()
         reason = run.reason
@@ -264,17 +264,3 @@ class Batches:
 
 def _without_result(run: Run, reason: GatewayError, item: Item) -> bytes:
     return run.format.write_result(run.batch, item, reason)
-
-
-def _spawn(work: Coroutine[Any, Any, None], among: set["asyncio.Task[None]"]) -> "asyncio.Task[None]":
-    among.add(task := asyncio.create_task(work))
-    task.add_done_callback(among.discard)
-    task.add_done_callback(report_crash)
-    return task
-
-
-async def _wind_down(tasks: set["asyncio.Task[None]"], grace: float) -> None:
-    if tasks and (late := (await asyncio.wait(set(tasks), timeout=grace))[1]):
-        for task in late:
-            task.cancel()
-        await asyncio.wait(late)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from dragoman.accounts.records import digest
 from dragoman.cluster.claims import Claims
+from dragoman.cluster.tasks import spawn
 from dragoman.core.errors import Fault, GatewayError, invalid
 from dragoman.core.files import File
 from dragoman.dialects.common.media import sniff, type_of_name
@@ -148,9 +149,7 @@ class Uploads:
             self._probe_later(file)
 
     def _probe_later(self, file: File) -> None:
-        task = asyncio.create_task(self._probe(file))
-        self._probes.add(task)
-        task.add_done_callback(self._probes.discard)
+        spawn(self._probe(file), self._probes)
 
     async def _probe(self, file: File) -> None:
         with contextlib.suppress(GatewayError):  # It was deleted, or the next start tries again.

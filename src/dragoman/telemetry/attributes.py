@@ -6,7 +6,6 @@ from yarl import URL
 
 from dragoman.accounts.entries import Entry
 from dragoman.catalog.catalog import Target
-from dragoman.core.calls import NANOS_PER_USD
 from dragoman.core.requests import BaseRequest, EmbedRequest, Request
 from dragoman.core.usage import Usage
 
@@ -100,7 +99,7 @@ def of_call(entry: Entry) -> Attributes:
         "dragoman.requested_model": entry.requested_model or None,
         "dragoman.route": entry.route,
         "dragoman.model": entry.model or None,
-        "dragoman.cost_usd": None if entry.cost is None else entry.cost / NANOS_PER_USD,
+        "dragoman.cost_usd": entry.cost_usd,
         "dragoman.estimated": entry.estimated or None,
         "dragoman.cache_hit": entry.cache_hit,
         "dragoman.dropped": entry.dropped or None,

@@ -9,7 +9,6 @@ from typing import Any
 
 from dragoman.accounts.entries import Entry
 from dragoman.catalog.config import LogFormat
-from dragoman.core.calls import NANOS_PER_USD
 
 _BARE = re.compile(r"[\w./:@-]+", re.ASCII)
 
@@ -40,7 +39,7 @@ def log_call(entry: Entry, trace_id: str | None) -> None:
         "attempts": len(entry.attempts),
         "input_tokens": usage and usage.billed_input,
         "output_tokens": usage and usage.billed_output,
-        "cost_usd": None if entry.cost is None else entry.cost / NANOS_PER_USD,
+        "cost_usd": entry.cost_usd,
         "estimated": entry.estimated or None,
         "cache_hit": entry.cache_hit,
         "duration_ms": entry.duration_ms,
