@@ -188,14 +188,19 @@ def converse(gateway, provider, key, client, dialect, streamed):
     return converse
 
 
-SEARCH_TOOLS = {"gemini": '"googleSearch"', "anthropic": '"web_search_20'}
+SEARCH_TOOLS = {
+    "gemini": '"googleSearch"',
+    "anthropic": '"web_search_20',
+    "openrouter": '"openrouter:web_search"',
+}
 
 
 @pytest.mark.parametrize("dialect", [*HOSTS, "openrouter"])
 @pytest.mark.parametrize("client", ASKING["search"])
 def test_a_citation_covers_the_same_words_in_every_dialect(converse, client, dialect):
     shown, _ = converse("search", Search(QUERY), Say(ANSWER, CITED))
-    assert SEARCH_TOOLS.get(dialect, '"web_search') in shown.asked
+    passed_on = (client, dialect) == ("openai-chat", "openrouter")
+    assert ('"web_search_options"' if passed_on else SEARCH_TOOLS.get(dialect, '"web_search')) in shown.asked
     assert shown.cited == [(CITED, SOURCE["url"], SOURCE["title"])]
     if client in HOSTS and dialect in HOSTS:  # Chat Completions has no place for the query.
         assert shown.queries == [QUERY]

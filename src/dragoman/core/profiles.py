@@ -165,8 +165,10 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def will_reason(self, asked: Reasoning | None) -> bool:
         effort = asked.as_effort() if asked else None
         if effort is None:
-            return bool(self.reasons_unasked or (asked and asked.budget))
-        return self.nearest_effort(effort) != "none"
+            # Asking to see Claude's thinking switches it on.
+            wanted = asked and (asked.budget or (asked.show and self.signed_thinking_rules))
+            return bool(self.reasons_unasked or wanted)
+        return effort != "none" or bool(self.reasons_unasked and self.nearest_effort(effort) != "none")
 
     def nearest_effort(self, effort: Effort) -> Effort:
         if not self.efforts or effort in self.efforts:
