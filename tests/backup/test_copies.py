@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
-from dragoman.backup import BackupError, copying, snapshots
+from dragoman.backup import BackupError, copying, snapshots, targets
 from dragoman.catalog.config import LogConfig
 from dragoman.store.migrations import upgrade
 from dragoman.store.site import Site
@@ -58,7 +58,8 @@ def origin(running_provider, tmp_path_factory):
     with started(home, running_provider) as gateway:
         admin(gateway, "POST", "/projects", {"name": "plain"})
         owned = Belongings(gateway, running_provider)
-        succeed(home, "backup", "saved")
+        (home / "keyless.toml").write_text('[providers.openai]\napi_key = "${NOT_SET_FOR_BACKUPS}"')
+        succeed(home, "backup", "saved", "--config", "keyless.toml")
         saved = copy.copy(owned)
         saved.turns = list(owned.turns)
         owned.add_calls(gateway, running_provider)
@@ -70,6 +71,8 @@ def origin(running_provider, tmp_path_factory):
 
 def test_a_backup_of_a_serving_gateway_is_private_and_restores_whole(origin, provider, tmp_path):
     assert origin.file.stat().st_mode & 0o777 == 0o600
+    with Gateway(tmp_path, "", admin_key=None):  # It leaves a database and an admin key, but no data.
+        pass
     succeed(tmp_path, "restore", origin.file)
     with started(tmp_path, provider) as gateway:
         origin.saved.check(gateway, provider)
@@ -95,12 +98,23 @@ def test_a_killed_gateways_folder_moves_to_a_cluster_and_comes_back(origin, prov
 
 def test_a_cluster_is_restored_only_if_its_database_and_bucket_are_empty(origin, new_store, tmp_path):
     store, other = new_store(), new_store()
+    with Gateway(tmp_path, "", **store):
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        assert "Nodes are using" in refusal(elsewhere, "restore", origin.file, **store)
     succeed(tmp_path, "restore", origin.file, **store)
     assert "database is not empty" in refusal(tmp_path, "restore", origin.file, **store)
     url = store["DRAGOMAN_DATABASE_URL"] = other["DRAGOMAN_DATABASE_URL"]
     assert "bucket is not empty" in refusal(tmp_path, "restore", origin.file, **store)
     with psycopg.connect(url) as connection:
         assert not connection.execute("SELECT * FROM pg_tables WHERE schemaname = 'public'").fetchall()
+
+
+@pytest.mark.parametrize("name", ["journal/1.jsonl", "workers/1/turns/1.jsonl", "blobs/a/0"])
+def test_data_that_is_not_in_the_database_is_not_restored_over(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(BackupError, match="is not empty"):
+        targets.check_folder_is_empty(tmp_path)
 
 
 def packed(members):

@@ -7,18 +7,26 @@ from collections.abc import Iterable
 from typing import Any
 
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import JSON, Connection, MetaData, Table
+from sqlalchemy import JSON, Connection, MetaData, Table, inspect
 
 from dragoman.store.database import is_postgres
 from dragoman.store.migrations import upgrade
 from dragoman.store.schema import COORDINATION, metadata
 
 _LEFT_OUT = {"alembic_version", *(table.name for table in COORDINATION)}
+# A gateway fills these by starting, or by being looked at.
+_INCIDENTAL = ("settings", "console_sessions", "journals")
 _SEQUENCES = {"requests": "'request_numbers'", "audit": "pg_get_serial_sequence('audit', 'seq')"}
 
 
 def revision_of(connection: Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
+
+
+def hold_data(connection: Connection) -> bool:
+    names = set(metadata.tables).intersection(inspect(connection).get_table_names())
+    queries = (f"SELECT 1 FROM {name} LIMIT 1" for name in names.difference(_LEFT_OUT, _INCIDENTAL))
+    return any(connection.exec_driver_sql(query).first() for query in queries)
 
 
 def allow_pauses(connection: Connection) -> None:
@@ -57,6 +65,7 @@ def copy_to_snapshot(source: Connection, revision: str, snapshot: Connection) ->
 
 
 def copy_to_postgres(snapshot: Connection, target: Connection) -> None:
+    target.exec_driver_sql(f"TRUNCATE {','.join(_INCIDENTAL)}")
     for table in (each for each in metadata.sorted_tables if each.name not in _LEFT_OUT):
         with _driver(target).cursor().copy(f"COPY {table.name} ({_names(table)}) FROM STDIN") as copy:
             for row in _rows(snapshot, table):

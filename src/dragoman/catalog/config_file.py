@@ -34,11 +34,11 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _CHOICES: dict[str, Any] = {"strategy": Strategy, "axis": Axis, "op": Operator, "log_format": LogFormat}
 
 
-def load_config(path: Path | None, environment: Mapping[str, str]) -> Config:
+def load_config(path: Path | None, environment: Mapping[str, str], only: Collection[str] = ()) -> Config:
     if path is None:
         return Config()
     try:
-        return parse_config(path.read_text(encoding="utf-8-sig"), environment)
+        return parse_config(path.read_text(encoding="utf-8-sig"), environment, only)
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -49,13 +49,15 @@ def variables_named_in(path: Path | None) -> list[str]:
     return _VARIABLE.findall(path.read_text("utf-8", "replace")) if path and path.is_file() else []
 
 
-def parse_config(text: str, environment: Mapping[str, str]) -> Config:
+def parse_config(text: str, environment: Mapping[str, str], only: Collection[str] = ()) -> Config:
+    """With `only`, the other sections keep their defaults."""
     try:
-        document = _expand(tomllib.loads(text), "", environment)
+        whole = tomllib.loads(text)
+        document = _expand({name: whole[name] for name in only or whole if name in whole}, "", environment)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "; it has no-break spaces or curly quotes" if re.search("[\xa0“”‘’]", text) else ""
         raise ConfigError(f"is not valid TOML: {error}{hint}") from None
-    _check_names(document, Config.__struct_fields__, "")
+    _check_names(whole, Config.__struct_fields__, "")
     routes = {name: _as_route(route) for name, route in _table(document.get("routes", {}), "routes").items()}
     named = {"providers": ProviderConfig, "models": ModelConfig, "routes": RouteConfig}
     sections: dict[str, Any] = {

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from dragoman.backup import BackupError, copying, targets
 from dragoman.cli import places
-from dragoman.cli.setup import load_catalog
+from dragoman.cli.setup import load_storage_config
 from dragoman.cli.sites import DATABASE_VARIABLE, STORAGE_VARIABLE, configured_site, locked, site_for
 from dragoman.cli.terminal import PARTLY_DONE, CommandError, one_line, warn
 from dragoman.core.errors import GatewayError
@@ -43,7 +43,7 @@ def _report(done: str, lacking: list[str]) -> int:
 
 
 def run_backup(file: Path, overwrite: bool, config_path: Path | None, chosen_dir: Path | None) -> int:
-    config, _ = load_catalog(config_path)
+    config = load_storage_config(config_path)
     site, path = site_for(places.data_dir(chosen_dir), config), file.expanduser().resolve()
     if path.exists() and not path.is_file():
         raise CommandError(f"{file} is not a regular file; give the backup's own name")
@@ -61,7 +61,7 @@ def run_backup(file: Path, overwrite: bool, config_path: Path | None, chosen_dir
 
 
 def run_restore(file: Path, config_path: Path | None, chosen_dir: Path | None) -> None:
-    config, _ = load_catalog(config_path)
+    config = load_storage_config(config_path)
     site, path = site_for(places.data_dir(chosen_dir), config), file.expanduser()
     if not path.is_file():
         raise CommandError(f"{file}: {'not a regular file' if path.exists() else 'no such file'}")
@@ -71,15 +71,19 @@ def run_restore(file: Path, config_path: Path | None, chosen_dir: Path | None) -
         if key := copying.unpack(path, scratch / DATABASE_FILE):
             places.save_admin_key(scratch, key)
         asyncio.run(copying.restore(site, path, scratch / DATABASE_FILE))
-        if site.database_url and key and not places.admin_key_file(site.folder).exists():
+        if site.database_url and key:
+            if (earlier := places.admin_key_file(site.folder)).exists():  # It may be another cluster's.
+                earlier.replace(earlier.with_suffix(".old"))
             places.save_admin_key(site.folder, key)
     print(one_line(f"Restored {file} to {'the cluster' if site.database_url else site.folder}"))
-    if not (key or site.database_url or os.environ.get(places.ADMIN_KEY_VARIABLE)):
-        print(f"To keep the admin key, set {places.ADMIN_KEY_VARIABLE}; otherwise the first start makes one")
+    if key:
+        print(one_line(f"The backup's admin key is in {places.admin_key_file(site.folder)}"))
+    elif not (site.database_url or os.environ.get(places.ADMIN_KEY_VARIABLE)):
+        print(f"To keep the admin key, set {places.ADMIN_KEY_VARIABLE}; otherwise this folder has its own")
 
 
 def run_move(config_path: Path | None, chosen_dir: Path | None) -> int:
-    config, _ = load_catalog(config_path)
+    config = load_storage_config(config_path)
     site = configured_site(places.data_dir(chosen_dir), config)
     if not site.database_url:
         raise CommandError(f"set {DATABASE_VARIABLE} and {STORAGE_VARIABLE} to where the data is to go")

@@ -18,3 +18,11 @@ def load_catalog(path: Path | None) -> tuple[Config, Catalog]:
     for warning in catalog.warnings:
         warn(f"{path}: {warning}")
     return config, catalog
+
+
+def load_storage_config(path: Path | None) -> Config:
+    """A nightly backup should not need the providers' keys."""
+    try:
+        return load_config(path, os.environ, only=("store", "log"))
+    except ConfigError as error:
+        raise CommandError(f"{path}: {error}") from None

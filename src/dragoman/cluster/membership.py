@@ -29,7 +29,7 @@ _QUIET_SECONDS = 3.5  # After this long without a beat, a worker is not waited f
 _GONE_SECONDS = 10  # After this long, its jobs go to the others.
 _CALL_SECONDS = 3
 _PAUSE_SECONDS = 0.002
-_ID_FILE = "member"
+ID_FILE = "member"
 
 
 class Cluster:
@@ -191,6 +191,6 @@ class Cluster:
         """Frees what the worker that had this home held. Its journals must have been folded."""
         if self.shared:
             with contextlib.suppress(FileNotFoundError):
-                await self._write_and_ring(partial(roster.retire, id=(home / _ID_FILE).read_text()))
+                await self._write_and_ring(partial(roster.retire, id=(home / ID_FILE).read_text()))
             if moving_in:
-                (home / _ID_FILE).write_text(self.id)
+                (home / ID_FILE).write_text(self.id)
