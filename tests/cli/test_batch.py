@@ -2,9 +2,13 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
+from dragoman.cli.batch import run_batch
+from dragoman.cli.options import Common
+from dragoman.cli.terminal import CommandError
 from tests.support.dialects import provider_config, says
 from tests.support.gateway import command
 from tests.support.provider import Answer
@@ -56,6 +60,18 @@ def test_each_form_runs_and_a_failure_shows_in_the_exit_code(tmp_path, remote, p
     assert result.returncode == 3 and "2 succeeded, 1 failed" in result.stdout, result.stderr
     assert results(tmp_path) == ["r0", "r1", "bad"] and "3/3" in result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "in.results.jsonl"]
+
+
+@pytest.mark.parametrize("form", ["openai", "anthropic"])
+def test_the_chosen_model_replaces_that_of_each_line(tmp_path, remote, provider, form):
+    write(tmp_path, form, 2)
+    result = command(tmp_path, "batch", "in.jsonl", "--model", "openai-chat/other", **remote)
+    assert result.returncode == 0 and provider.body["model"] == "other", result.stderr
+
+
+def test_a_folder_is_no_input():
+    with pytest.raises(CommandError, match="not a regular file"):
+        run_batch(Path(), None, None, None, Common(), overwrite=False, cancel=False)
 
 
 @pytest.mark.parametrize("form", LINES)

@@ -69,6 +69,22 @@ def test_groups_named_like_models_may_fall_back_on_each_other(tmp_path):
     assert (config["routes"]["xai/b"], notes) == (["xai-2/b", "xai-2/a"], [])
 
 
+def test_a_wildcard_shares_its_provider_and_serves_fallbacks_and_aliases(tmp_path):
+    config, notes = converted(
+        tmp_path,
+        """
+        model_list:
+          - {model_name: xai/*, litellm_params: {model: xai/*}}
+          - {model_name: a, litellm_params: {model: xai/a, api_key: os.environ/XAI_API_KEY}}
+        router_settings: {fallbacks: [{a: [xai/b]}], model_group_alias: {c: xai/c}}
+        litellm_settings: {json_logs: true}
+        """,
+    )
+    assert config["providers"] == {"xai": {"api_key": "${XAI_API_KEY}"}}
+    assert config["routes"] == {"a": ["xai/a", "xai/b"], "c": ["xai/c"]}
+    assert (config["telemetry"], notes) == ({"log_format": "json"}, [])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

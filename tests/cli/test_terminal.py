@@ -19,6 +19,16 @@ def test_the_help_pages_are_current():
     )
 
 
+def test_help_is_also_a_command():
+    assert help_pages.asked_for(["help", "batch"]).startswith("Usage: dragoman batch")
+
+
+def test_check_takes_its_config_without_the_option(tmp_path):
+    (tmp_path / "dragoman.toml").write_text("[rotes]")
+    assert "did you mean routes" in command(tmp_path, "check", "dragoman.toml").stderr
+    assert "dragoman.toml is read only with --config" in command(tmp_path, "check", "--offline").stdout
+
+
 def test_help_imports_no_library():
     arguments = [sys.executable, "-X", "importtime", "-m", "dragoman", "keys", "create", "--help"]
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)

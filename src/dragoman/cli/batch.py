@@ -59,8 +59,8 @@ def run_batch(
     overwrite: bool,
     cancel: bool,
 ) -> int:
-    output = output or file.with_name(f"{file.stem}.results.jsonl")
     form = form_of(file, model)
+    output = output or file.with_name(f"{file.stem}.results.jsonl")
     if (
         output.resolve() == file.resolve()
         or not output.parent.is_dir()

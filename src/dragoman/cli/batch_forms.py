@@ -2,10 +2,11 @@
 
 import codecs
 import contextlib
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
@@ -17,6 +18,9 @@ from dragoman.core.errors import GatewayError
 from dragoman.jobs.lines import check_opening
 
 Document = dict[str, Any]
+
+_NO_MODEL = "--model: required, as this file's lines name none; `dragoman models` lists them"
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Status(NamedTuple):
@@ -61,9 +65,28 @@ class Form(ABC):
 
     def models(self) -> set[str]:
         if self.model:
-            raise CommandError("--model: in this file's form, each line names its own model")
+            return {self.model}
         named = (_member(entry.get(self.holder), "model") for entry in _entries(self.path))
-        return {name for name in named if isinstance(name, str) and name}
+        if not (names := {name for name in named if isinstance(name, str) and name}):
+            raise CommandError(_NO_MODEL)
+        return names
+
+    def _with_model(self, line: bytes) -> bytes:
+        """A line that holds no request is left for the gateway to report."""
+        if self.model:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
+                entry = _members(line)
+                request = _members(entry[self.holder]) | {"model": self.model}
+                return msgspec.json.encode(entry | {self.holder: request})
+        return line
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        with tempfile.TemporaryFile() if self.model else self.path.open("rb") as file:
+            if self.model:
+                file.writelines(self._with_model(line) + b"\n" for line in _lines(self.path))
+                file.seek(0)
+            yield file
 
     @abstractmethod
     async def create(self, client: AdminClient, label: str, headers: Document) -> Document: ...
@@ -96,16 +119,14 @@ class Gemini(Form):
         named = _member(self.first.get(self.holder, self.first), "model")
         self.model = (self.model or (named if isinstance(named, str) else "")).removeprefix("models/")
         if not self.model:
-            raise CommandError(
-                "--model: required, as this file's lines name none; `dragoman models` lists them"
-            )
+            raise CommandError(_NO_MODEL)
         return {self.model}
 
     async def create(self, client: AdminClient, label: str, headers: Document) -> Document:
         embeds = _member(self.first.get(self.holder, self.first), "content")
         method = "asyncBatchEmbedContent" if embeds else "batchGenerateContent"
         raw = {"X-Goog-Upload-Protocol": "raw", "Content-Type": "application/jsonl"}
-        with self.path.open("rb") as file:
+        with self._opened() as file:
             upload = await client.fetch("POST", "/gemini/upload/v1beta/files", data=file, headers=raw)
         name, path = upload["file"]["name"], f"/gemini/v1beta/models/{quote(self.model or '')}:{method}"
         async with _deleting(client, f"/gemini/v1beta/{name}"):
@@ -136,7 +157,7 @@ class OpenAI(Form):
     async def create(self, client: AdminClient, label: str, headers: Document) -> Document:
         endpoint = self.first.get("url") or "/v1/chat/completions"
         fields = {"endpoint": endpoint, "completion_window": "24h", "metadata": {"label": label}}
-        with self.path.open("rb") as file:
+        with self._opened() as file:
             form = aiohttp.FormData({"purpose": "batch"})
             form.add_field("file", file, filename="batch.jsonl", content_type="application/jsonl")
             fields["input_file_id"] = (await client.fetch("POST", "/openai/v1/files", data=form))["id"]
@@ -181,10 +202,10 @@ class Anthropic(Form):
         """Its API takes one document, so a line that is not JSON cannot fail alone."""
         for number, line in enumerate(lines := list(_lines(self.path)), 1):
             try:
-                msgspec.json.decode(line or b"{}", type=dict[str, msgspec.Raw])
-            except (msgspec.DecodeError, UnicodeDecodeError):
+                _members(line or b"{}")
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 raise CommandError(f"{self.path}: line {number} is not a JSON object") from None
-        return [line for line in lines if line]
+        return [self._with_model(line) for line in lines if line]
 
     async def create(self, client: AdminClient, label: str, headers: Document) -> Document:
         body = aiohttp.BytesPayload(b'{"requests":[%s]}' % b",".join(self._requests()))
@@ -214,6 +235,8 @@ _FORMS: dict[str, type[Gemini | OpenAI | Anthropic]] = {
 
 def form_of(path: Path, model: str | None) -> Form:
     """The first line that has a known form decides."""
+    if path.exists() and not path.is_file():
+        raise CommandError(f"{path} is not a regular file, which a batch needs so that it can resume")
     try:
         with path.open("rb") as file:
             check_opening(file.read(4096))

@@ -17,10 +17,14 @@ from dragoman.cli.setup import load_catalog
 from dragoman.cli.terminal import PARTLY_DONE, CommandError, one_line
 from dragoman.gateway.pipeline import Gateway
 
+_USUAL_NAME = "dragoman.toml"
+
 
 def run_check(
     chosen: Sequence[str], path: Path | None, *, offline: bool, spend: bool, timeout: float, as_json: bool
 ) -> int:
+    if chosen and chosen[0].lower().endswith(".toml"):
+        path, chosen = Path(chosen[0]), chosen[1:]
     try:
         config, catalog = load_catalog(path)
     except CommandError as error:
@@ -50,6 +54,8 @@ def _of_config(path: Path | None, catalog: Catalog) -> list[Finding]:
         if set(catalog.providers) == {LOCAL}
         else None
     )
+    if not path and Path(_USUAL_NAME).is_file():
+        hint = f"{_USUAL_NAME} is read only with --config or DRAGOMAN_CONFIG, by `serve` too"
     return [
         Finding("config", "ok", summary, hint),
         *(Finding("config", "warning", each, "set that provider's key") for each in catalog.warnings),

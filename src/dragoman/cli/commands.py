@@ -116,7 +116,7 @@ def run(
 
 @app.command
 def check(
-    *providers: Annotated[str, Parameter(help="Probe only these; all by default.")],
+    *providers: Annotated[str, Parameter(help="A .toml config, or the providers to probe.")],
     config: ConfigFile = None,
     offline: Annotated[Flag, Parameter(help="Only validate the config.")] = False,
     spend: Annotated[Flag, Parameter(help="Also make one tiny paid call to each provider.")] = False,
@@ -157,7 +157,7 @@ def batch(
     /,
     *,
     output: Annotated[Path | None, Parameter(alias="-o", help="NAME.results.jsonl by default.")] = None,
-    model: Annotated[str | None, Parameter(help="For Gemini's form, whose lines name none.")] = None,
+    model: Annotated[str | None, Parameter(help="The model for every line, whatever it names.")] = None,
     overwrite: Annotated[Flag, Parameter(help="Run again although the results exist.")] = False,
     cancel: Annotated[Flag, Parameter(help="End an unfinished batch, and save what it has.")] = False,
     config: ConfigFile = None,

@@ -11,6 +11,8 @@ _MARK = "#### dragoman"
 
 def asked_for(arguments: list[str]) -> str | None:
     """The page, if the arguments are a command's name and a help flag. The parser handles all else."""
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:], "--help"]
     if arguments and arguments[-1] not in ("--help", "-h"):
         return None
     with open(PAGES_FILE, encoding="ascii") as file:

@@ -29,7 +29,7 @@ def convert(file: Path) -> tuple[Table, list[str]]:
     deployments = _deployments(root, timeout)
     has_fallbacks = any("fallbacks" in name or "alias" in name for name in router.values | settings.values)
     config = _providers_and_models(deployments, has_fallbacks)
-    routes = Routes([each for each in deployments if "*" not in each.model], router, settings).tables()
+    routes = Routes(deployments, router, settings).tables()
     if settings.flag("cache"):
         seconds = settings.section("cache_params").number("ttl", 0, 10**7) or _CACHE_SECONDS
         routes = {name: route | {"cache_seconds": seconds} for name, route in routes.items()}
@@ -41,6 +41,7 @@ def convert(file: Path) -> tuple[Table, list[str]]:
     config["routing"] = {} if cooldown is None else {"cooldown": cooldown}
     megabytes = root.section("general_settings").number("max_request_size_mb", 1, 2048)
     config["server"] = {"max_body_mb": int(megabytes)} if megabytes else {}
+    config["telemetry"] = {"log_format": "json"} if settings.flag("json_logs") else {}
     config = {name: table for name, table in config.items() if table}
     try:
         _try_out(config)
@@ -90,6 +91,13 @@ def _providers_and_models(deployments: list[Deployment], has_fallbacks: bool) ->
             and ("*" in each.model or member not in routed or (each.group == member and not has_fallbacks))
         )
 
+    # An entry that names its vendor's usual variable has the same key as one that names none.
+    tables = [each.provider for each in deployments]
+    for each in deployments:
+        preset = presets().providers.get(each.provider.get("preset", ""))
+        if preset and not each.provider.keys() & {"api_key", "base_url"}:
+            spelled = (each.provider | {"api_key": f"${{{name}}}"} for name in preset.key_variables[:1])
+            each.provider = next((table for table in spelled if table in tables), each.provider)
     # A wildcard works only through its provider's name, so it chooses first.
     for each in sorted(deployments, key=lambda each: "*" not in each.model):
         passing = _PASSING_ON.fullmatch(each.group) if each.model == "*" else None

@@ -15,7 +15,10 @@ class Routes:
         self._router = router
         groups: dict[str, list[Deployment]] = {}
         for each in deployments:
-            groups.setdefault(each.group, []).append(each)
+            if "*" not in each.model:
+                groups.setdefault(each.group, []).append(each)
+        self._named = list(groups)
+        self._passing = {each.group: each.provider_name for each in deployments if each.model == "*"}
         self._groups = {name: _weights(group) for name, group in groups.items()}
         self._strategy = self._read_strategy()
         self._aliases = self._read_aliases()
@@ -29,11 +32,19 @@ class Routes:
             self._router.note("routing_strategy", "Dragoman lacks this one, so calls are spread by weight")
         return knowledge().strategies.get(stated, "weighted")
 
+    def _leads_to_models(self, name: str) -> bool:
+        """A name that only a wildcard entry serves becomes a group, though not a route."""
+        prefix, _, model = name.partition("/")
+        provider = self._passing.get(f"{prefix}/*")
+        if provider and model and model.isprintable() and not set(model) & set("*$"):
+            self._groups.setdefault(name, {f"{provider}/{model}": 1})
+        return name in self._groups
+
     def _read_aliases(self) -> dict[str, str]:
         section, aliases = self._router.section("model_group_alias"), {}
         for name, value in section.values.items():
             target = section.section(name).text("model") if isinstance(value, dict) else section.text(name)
-            if target in self._groups and name.isprintable():
+            if target and self._leads_to_models(target) and name.isprintable():
                 aliases[name] = target
             else:
                 section.note(name, "not converted; it leads to no model that was converted")
@@ -54,19 +65,19 @@ class Routes:
             )
 
     def _add_fallbacks(self, section: Section, field: str, group: str, names: list[Any]) -> None:
-        if group != _ANY and group not in self._groups and group not in self._aliases:
+        if group != _ANY and group not in self._named and group not in self._aliases:
             section.note(field, f"not converted for {group}, which is no model that was converted")
             return
         for name in names:
             if not isinstance(name, str | int | float):
                 section.note(field, f"a fallback of {group} is not converted; expected a model's name")
-            elif (target := self._aliases.get(str(name), str(name))) in self._groups:
+            elif self._leads_to_models(target := self._aliases.get(str(name), str(name))):
                 self._fallbacks.setdefault(group, []).append(target)
             else:
                 section.note(field, f"{name} is left out, as it is no model that was converted")
 
     def tables(self) -> dict[str, Table]:
-        names = {name: name for name in self._groups} | self._aliases
+        names = {name: name for name in self._named} | self._aliases
         return {name: self._route(name, group) for name, group in names.items()}
 
     def _route(self, name: str, group: str) -> Table:
