@@ -11,13 +11,15 @@ from urllib.parse import quote, urljoin
 import pytest
 
 from dragoman.server import console
+from tests.cluster.support import needs_fork
 from tests.console.browsing import PAGES, Session
 from tests.console.conftest import FORMULA, MARKUP
 from tests.support import batches
 from tests.support.accounts import admin, log_of, new_key
-from tests.support.dialects import PRICED, ask, chat_reply, hello, says
+from tests.support.dialects import PRICED, ask, chat_reply, hello, provider_config, says
 from tests.support.gateway import Gateway, environment
 from tests.support.provider import whole
+from tests.support.waiting import eventually
 
 
 def words(response):
@@ -62,6 +64,11 @@ def test_every_route_needs_a_session_and_every_change_its_token(gateway, session
     assert refused.status == 403 and "Reload the page" in refused.text
     elsewhere = session.headers | {"sec-fetch-site": "cross-site"}
     assert gateway.post("/console/keys/new", f"name=x&csrf={session.csrf}", elsewhere, "").status == 403
+
+
+def test_a_browser_at_the_bare_address_is_led_to_the_console(gateway):
+    assert gateway.get("/", {"accept": "text/html,*/*"}, "").headers["location"] == "console/"
+    assert [gateway.get(path, key="").status for path in ("/", "/healthz", "/readyz")] == [404, 200, 200]
 
 
 def test_signing_in_and_out(gateway, session):
@@ -149,11 +156,28 @@ def test_a_call_with_failover_losses_and_savings(gateway, provider, session):
     assert '"sturdy"' in session.get(f"requests/{call['id']}/request").text
     for query, listed in ((f"key={key['id']}", True), ("tag=lane=fast", True), ("failed=true", False)):
         assert (call["id"] in session.get(f"requests?{query}").text) == listed
+    for query, listed in (
+        ("sturdy", True),
+        ("sturdy&tag=lane=fast", True),
+        ("st%25", False),
+        ("split", False),
+    ):
+        assert (call["id"] in session.get(f"requests?model={query}").text) == listed
     for span in ("1h", "24h", "90d"):
         assert "saver: $0.32" in session.get(f"?by=key&range={span}").text
         [row] = rows(session.get(f"usage.csv?by=tag&tag=lane&range={span}"))
         assert (row["cost_usd"], row["saved_usd"], row["input_tokens"]) == ("0.32", "0.72", "1000")
         assert float(row["latency_ms"]) == pytest.approx(call["duration_ms"], abs=0.01)
+
+
+@needs_fork
+def test_every_worker_shows_a_failure_that_one_of_them_met(tmp_path, provider):
+    provider.answer(whole({"error": {"message": "Busy"}}, 503))
+    with Gateway(tmp_path, provider_config(provider.url), workers=2) as gateway:
+        session = Session(gateway)
+        assert ask(gateway, "openai-chat", "gemini/m").status == 503
+        # Each is a new connection, which either worker may get.
+        eventually(lambda: all("cooling" in words(session.get("")) for _ in range(10)))
 
 
 @pytest.mark.parametrize("text", [MARKUP, FORMULA])

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, literal_column, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, literal_column, select, true
 
 from dragoman.accounts import trends
 from dragoman.accounts.entries import Bodies, Entry, Summary
@@ -28,6 +28,7 @@ class LogFilter(Struct, frozen=True, kw_only=True):
     tag: str | None = None
     model: str | None = None
     failed: bool = False
+    requested_model: str | None = None
 
 
 class Page(Struct):
@@ -139,6 +140,10 @@ def _conditions(wanted: LogFilter) -> list[ColumnElement[Any]]:
     if wanted.tag is not None:
         tags = request_tags.alias()
         conditions.append(exists().where(tags.c.seq == requests.c.seq, tags.c.tag == wanted.tag))
+    if wanted.requested_model is not None:
+        # It has no index, so it must not be the condition that picks the rows.
+        member = f'"requested_model":{msgspec.json.encode(wanted.requested_model).decode()}'
+        conditions = [*(conditions or [true()]), requests.c.entry.contains(member, autoescape=True)]
     return conditions
 
 

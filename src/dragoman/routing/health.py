@@ -8,6 +8,8 @@ from typing import Literal
 from dragoman.catalog.catalog import Target
 from dragoman.core.errors import Fault, GatewayError
 
+Status = Literal["healthy", "degraded", "cooling"]
+
 _LONGEST_COOLDOWN_FACTOR = 15
 _LONGEST_WAIT_SECONDS = 3600
 _FAILURES_TO_COOL = 3  # Of those that may be the fault of one request alone.
@@ -47,7 +49,7 @@ class Vitals:
         self.measured_at = [-math.inf, -math.inf]
 
     @property
-    def status(self) -> Literal["healthy", "degraded", "cooling"]:
+    def status(self) -> Status:
         return "cooling" if self.cool_until else "degraded" if self.failures else "healthy"
 
     def is_available(self, now: float) -> bool:

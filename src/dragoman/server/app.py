@@ -44,8 +44,8 @@ APIS = (
 )
 BATCH_FORMATS = (*gemini_batches.FORMATS, *openai_batches.FORMATS, anthropic_batches.FORMAT)
 # Merge's SDK looks for its health checks one level above its base URL.
-_HEALTH_PATHS = {"/health", "/merge/health", "/merge/healthz"}
-_READY_PATHS = {"/ready", "/merge/ready"}
+_HEALTH_PATHS = {"/health", "/healthz", "/livez", "/merge/health", "/merge/healthz"}
+_READY_PATHS = {"/ready", "/readyz", "/merge/ready"}
 
 
 class App:
@@ -119,6 +119,8 @@ def _unrouted(exchange: Exchange, match: Match) -> web.Response:
                 raise stopping()
             exchange.books.ledger.check_writable()
         return exchange.respond_json({"status": "ok"})
+    if http.path == "/" and "text/html" in http.headers.get("Accept", ""):
+        return web.Response(status=303, headers={"Location": "console/"})
     if not match.allowed_methods:
         return exchange.refuse(
             GatewayError(Fault.NOT_FOUND, f"There is nothing at {http.rel_url.raw_path[:200]}")

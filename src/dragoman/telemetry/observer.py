@@ -18,6 +18,7 @@ from dragoman.accounts.tab import Tab
 from dragoman.cluster.tasks import background
 from dragoman.core.errors import internal_error
 from dragoman.gateway.pipeline import Gateway
+from dragoman.routing.health import Status
 from dragoman.telemetry.logs import log_call
 from dragoman.telemetry.settings import trace_settings
 from dragoman.telemetry.tally import Series, Tally
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 _MOST_PENDING = 256
 _SHARE_SECONDS = 1
-_HEALTH = {"healthy": 1.0, "degraded": 0.5, "cooling": 0.0}
+HEALTH_LEVELS: dict[Status, float] = {"healthy": 1.0, "degraded": 0.5, "cooling": 0.0}
 
 
 class Telemetry:
@@ -67,6 +68,17 @@ class Telemetry:
         """The body and its content type."""
         return await asyncio.wrap_future(self._thread.submit(self._render, self._snapshot(), accept))
 
+    async def health_elsewhere(self) -> dict[str, Status]:
+        """Each model's status on this machine's other workers, at its worst."""
+        if not self._board:
+            return {}
+        snapshots = await asyncio.wrap_future(self._thread.submit(self._board.read_others))
+        levels = [
+            (level, series[2]) for each in snapshots for series, level in each.levels if series[0] == "health"
+        ]
+        words = {level: word for word, level in HEALTH_LEVELS.items()}
+        return {model: words[level] for level, model in sorted(levels, reverse=True)}
+
     async def keep_sharing(self) -> None:
         """An idle worker only shows that it is alive."""
         shared, due = None, 0.0
@@ -104,7 +116,7 @@ class Telemetry:
         for (model, _), vitals in self._gateway.router.health.tracked.items():
             if model in self.tally.models.known:  # It is as healthy as the best of its provider's keys.
                 series = "health", model.partition("/")[0], model
-                levels[series] = max(levels.get(series, 0), _HEALTH[vitals.status])
+                levels[series] = max(levels.get(series, 0), HEALTH_LEVELS[vitals.status])
         return Snapshot(self._run, time.time(), list(self.tally.counts.items()), list(levels.items()))
 
     def _post(self, board: Board, snapshot: Snapshot) -> None:

@@ -58,11 +58,14 @@ class Board:
                 return snapshot if alive else replace(snapshot, levels=[])
         return None
 
+    def read_others(self) -> list[Snapshot]:
+        slots = range(self._worker.count)
+        return [found for slot in slots if slot != self._worker.slot and (found := self.read(slot))]
+
     def swap(self, own: Snapshot) -> list[Snapshot]:
         """Every worker's figures. Ours are posted first, or the next scrape could see less than this one."""
         self.post(own)
-        slots = range(self._worker.count)
-        return [found for slot in slots if (found := own if slot == self._worker.slot else self.read(slot))]
+        return [own, *self.read_others()]
 
     def _path(self, slot: int) -> Path:
         return self._folder / f"{slot}.json"

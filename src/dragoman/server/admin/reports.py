@@ -31,7 +31,9 @@ class Filters(Struct, kw_only=True, forbid_unknown_fields=True):
     project: str | None = None
     customer: str | None = None
     tag: Annotated[str | None, Meta(description="As name=value.")] = None
-    model: Annotated[str | None, Meta(description="The provider/model that served.")] = None
+    model: Annotated[
+        str | None, Meta(description="The provider/model that served. For the log, also a route.")
+    ] = None
 
     def resolved(self, admin: Administration) -> dict[str, Any]:
         """A mistyped key or project is an error, not an empty report."""
@@ -185,7 +187,10 @@ def _log_view(directory: Directory, entry: Entry) -> LogView:
 
 async def list_logs(exchange: Exchange, admin: Administration, query: LogQuery) -> LogPage:
     """List calls. With several filters, a page can be short and still have more after it."""
-    wanted, forwards = log.LogFilter(**query.resolved(admin), failed=query.failed), query.order == "oldest"
+    filters = query.resolved(admin)
+    if query.model and "/" not in query.model:  # No model that serves has such a name.
+        filters["requested_model"] = filters.pop("model")
+    wanted, forwards = log.LogFilter(**filters, failed=query.failed), query.order == "oldest"
     page = await exchange.books.ledger.report(
         partial(log.page, wanted=wanted, position=query.cursor, forwards=forwards, limit=query.limit)
     )

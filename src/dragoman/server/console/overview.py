@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 from dragoman.accounts import trends
 from dragoman.accounts.periods import DAY
 from dragoman.accounts.trends import HOUR, MINUTE, Counts
-from dragoman.server.admin import routing
 from dragoman.server.admin.reports import figures
 from dragoman.server.admin.views import budget_view, usd
+from dragoman.server.console.catalog import health_of_models
 from dragoman.server.console.charts import Chart, Series, draw
 from dragoman.server.console.rendering import compact, duration, money
 from dragoman.server.console.visit import Visit, page
@@ -132,7 +132,7 @@ async def _overview(visit: Visit) -> web.Response:
     charts, legend = _charts(report, _starts(report.range, now), label)
     budgets = list(map(budget_view, visit.books.directory.purses.values()))
     budgets.sort(key=lambda view: view.remaining_usd / view.limit_usd if view.limit_usd else 0)
-    health = (await routing.health(visit.exchange)).data
+    health = await health_of_models(visit)
     health.sort(key=lambda view: (view.status == "healthy", view.model))
     return visit.page(
         "overview",

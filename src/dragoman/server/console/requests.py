@@ -26,7 +26,7 @@ async def _list(visit: Visit) -> web.Response:
         found=found,
         keys=[(key.id, key.name) for key in (directory.admin, *directory.keys.values())],
         projects=[(project.id, project.name) for project in directory.projects.values()],
-        models=sorted({view.model for view in found.data if view.model}),
+        models=sorted({name for view in found.data for name in (view.model, view.route) if name}),
     )
 
 
