@@ -225,6 +225,8 @@ class GeminiWriter:
         chunk.update(self._identity)
         if extras:
             self._call.reply_losses.carry(extras, NAME, chunk)
+            if "trafficType" in (metadata := chunk.get("usageMetadata", {})):  # Vertex's word for the tier.
+                metadata.pop("serviceTier", None)
         return encode(chunk)
 
 
