@@ -175,7 +175,8 @@ def test_every_worker_shows_a_failure_that_one_of_them_met(tmp_path, provider):
     provider.answer(whole({"error": {"message": "Busy"}}, 503))
     with Gateway(tmp_path, provider_config(provider.url), workers=2) as gateway:
         session = Session(gateway)
-        assert ask(gateway, "openai-chat", "gemini/m").status == 503
+        failed = ask(gateway, "openai-chat", "gemini/m").headers["x-request-id"]
+        assert "gemini/m · status 503" in words(session.get(f"playground/receipts/{failed}"))
         # Each is a new connection, which either worker may get.
         eventually(lambda: all("cooling" in words(session.get("")) for _ in range(10)))
 
