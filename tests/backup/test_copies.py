@@ -85,13 +85,13 @@ def test_a_killed_gateways_folder_moves_to_a_cluster_and_comes_back(origin, prov
     shutil.copytree(origin.folder, tmp_path / "data")
     assert "dragoman move" in refusal(tmp_path, "serve", "--port", "0", **store)
     succeed(tmp_path, "move", **store)
-    succeed(tmp_path, "backup", "cluster", **store)
+    succeed(tmp_path, "backup", **store)
     (tmp_path / "data/admin.key").unlink()
     with started(tmp_path, provider, **store) as node:
         origin.owned.check(node, provider)
         assert "a\\ufffdb" in ascii(admin(node, "GET", "/projects"))
     back.mkdir()
-    succeed(back, "restore", tmp_path / "cluster")
+    succeed(back, "restore", *tmp_path.glob("dragoman-2*.tar.gz"))
     with started(back, provider, workers=2) as gateway:
         origin.owned.check(gateway, provider)
 

@@ -58,10 +58,13 @@ def test_an_agent_gets_one_model_and_a_narrow_key_that_ends_with_it(start, agent
 
 
 def test_a_gateway_that_was_started_lasts_until_its_last_agent_ends(start, agent, tmp_path, provider):
-    (tmp_path / "c.toml").write_text(provider_config(provider.url))
-    arguments = ("run", "--config", "c.toml", "--data-dir", "data", "--model", "gemini/m", "--", agent)
-    first, second = start(*arguments), start(*arguments)
+    (tmp_path / "c.toml").write_text(provider_config(provider.url) + '[telemetry]\nmetrics_key = "${OWN}"')
+    arguments = ("--data-dir", "data", "--model", "gemini/m", "--", agent)
+    first, second = (start("run", "--config", "c.toml", *arguments, OWN="hunter2") for _ in range(2))
     assert first.stdout.readline() and second.stdout.readline()
+    # One that is not given the config hides its variables all the same.
+    third = start("run", *arguments, OWN="hunter2")
+    assert "hunter2" not in third.communicate(timeout=60)[0] and third.returncode == 7
 
     first.communicate(timeout=60)
     assert first.returncode == 7 and served(second) == "gemini/m"

@@ -10,6 +10,8 @@ import pytest
 
 from dragoman.cli import help_pages, output
 from dragoman.cli.options import Common
+from dragoman.cli.terminal import CommandError
+from dragoman.cli.visits import running_gateway
 from tests.support.gateway import command
 
 
@@ -27,6 +29,21 @@ def test_check_takes_its_config_without_the_option(tmp_path):
     (tmp_path / "dragoman.toml").write_text("[rotes]")
     assert "did you mean routes" in command(tmp_path, "check", "dragoman.toml").stderr
     assert "dragoman.toml is read only with --config" in command(tmp_path, "check", "--offline").stdout
+
+
+@pytest.mark.parametrize(
+    ("url", "key", "cause"),
+    [
+        ("127.0.0.1:9", "k", "such as http://"),
+        ("http://me:hunter2@127.0.0.1:9", "k", "no password"),
+        ("http://127.0.0.1:9", "hunter2\nmore", "line break"),
+    ],
+)
+def test_an_unusable_address_or_key_is_named_and_not_shown(monkeypatch, tmp_path, url, key, cause):
+    monkeypatch.setenv("DRAGOMAN_ADMIN_KEY", key)
+    with pytest.raises(CommandError, match=cause) as raised:
+        running_gateway(Common(url=url, data_dir=tmp_path))
+    assert "hunter2" not in str(raised.value)
 
 
 def test_help_imports_no_library():

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import sqlite3
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -44,6 +45,10 @@ def _report(done: str, lacking: list[str]) -> int:
 
 def run_backup(file: Path, overwrite: bool, config_path: Path | None, chosen_dir: Path | None) -> int:
     config = load_storage_config(config_path)
+    if str(file) == "-":
+        raise CommandError("a backup cannot go to standard output; give a file or a folder")
+    if file.expanduser().is_dir():
+        file /= time.strftime("dragoman-%Y-%m-%dT%H%M%SZ.tar.gz", time.gmtime())
     site, path = site_for(places.data_dir(chosen_dir), config), file.expanduser().resolve()
     if path.exists() and not path.is_file():
         raise CommandError(f"{file} is not a regular file; give the backup's own name")

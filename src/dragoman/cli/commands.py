@@ -209,9 +209,11 @@ def completion(
     print(app.generate_completion(shell=shell))
 
 
-@app.command
+@app.command(usage="dragoman backup [OPTIONS] [FILE]")
 def backup(
-    file: Annotated[Path, Parameter(help="The backup to write.")],
+    file: Annotated[
+        Path, Parameter(help="The file to write, or a folder for one with a dated name.")
+    ] = Path(),
     /,
     *,
     overwrite: Annotated[Flag, Parameter(help="Replace the file if it exists.")] = False,

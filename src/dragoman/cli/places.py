@@ -7,6 +7,7 @@ from dragoman.cli.terminal import CommandError
 from dragoman.store import ADMIN_KEY_FILE
 
 ADMIN_KEY_VARIABLE = "DRAGOMAN_ADMIN_KEY"
+_CONFIG_NOTE = "gateway.config"
 
 
 def _user_dir(variable: str, fallback: str) -> Path:
@@ -45,6 +46,19 @@ def existing_admin_key(folder: Path) -> str | None:
 def address_file(folder: Path) -> Path:
     """Where a running gateway tells the other commands its URL."""
     return folder / "gateway.url"
+
+
+def note_config(folder: Path, config: Path | None) -> None:
+    (folder / _CONFIG_NOTE).write_bytes(bytes(config.absolute()) if config else b"")
+
+
+def noted_config(folder: Path) -> Path | None:
+    """The config file of the folder's latest gateway."""
+    try:
+        noted = (folder / _CONFIG_NOTE).read_bytes()
+    except OSError:
+        return None
+    return Path(os.fsdecode(noted)) if noted else None
 
 
 def stopping_file(folder: Path) -> Path:

@@ -43,7 +43,8 @@ def run_agent(
     if not (program := shutil.which(command[0])):
         advice = f"install it with `npm install -g {AGENTS[name].package}`"
         raise CommandError(f"{command[0]} was not found; {advice}", _NOT_INSTALLED)
-    home = places.data_dir(common.data_dir) / "agents" / name
+    folder = places.data_dir(common.data_dir)
+    home = folder / "agents" / name
 
     async def main(access: Access) -> int:
         async with connected(access) as client:
@@ -58,11 +59,13 @@ def run_agent(
             ):
                 session = Session(home, origin, key, model, card.get("inputTokenLimit"), command[1:])
                 variables, options = AGENTS[name].prepare(session)
-                environment = _inherited(AGENTS[name], access, config) | variables
+                environment = (
+                    _inherited(AGENTS[name], access, config, places.noted_config(folder)) | variables
+                )
                 return await _attend([program, *options, *command[1:]], environment)
 
     with visit(common, config) as access:
-        home.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return asyncio.run(main(access))
 
 
@@ -95,10 +98,11 @@ async def _key_for(
             warn(f"the agent's key {key['id']} was not revoked: {error}")
 
 
-def _inherited(agent: Agent, access: Access, config: Path | None) -> dict[str, str]:
+def _inherited(agent: Agent, access: Access, *configs: Path | None) -> dict[str, str]:
     """An agent shows its environment to the model when asked, and runs scripts that could spend with it."""
     keys = (name for preset in presets().providers.values() for name in preset.key_variables)
-    hidden = (places.ADMIN_KEY_VARIABLE, "DRAGOMAN_*_URL", *keys, *variables_named_in(config), *agent.hidden)
+    named = (name for config in configs for name in variables_named_in(config))
+    hidden = (places.ADMIN_KEY_VARIABLE, "DRAGOMAN_*_URL", *keys, *named, *agent.hidden)
     kept = {
         name: value
         for name, value in os.environ.items()

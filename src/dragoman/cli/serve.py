@@ -166,6 +166,7 @@ class _Launch:
         folder = self._site.folder
         origin = sockets.origin_of(self._bound[0], self._host, "https" if self._certificate else "http")
         local = sockets.origin_of(self._plain[0], "127.0.0.1") if self._certificate else origin
+        places.note_config(folder, self._source)
         places.address_file(folder).write_text(local)
         new_key = None if self._known_key else places.existing_admin_key(folder)
         print(_welcome(self._catalog, origin, folder, new_key), flush=True)

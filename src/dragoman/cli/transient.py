@@ -26,6 +26,7 @@ async def _serve(folder: Path, source: Path | None) -> None:
     async with serving(config, catalog, folder, key, _FOLDER_WAIT_SECONDS) as (origin, services):
         if known_key is None:
             places.save_admin_key(folder, key)
+        places.note_config(folder, source)
         needed_at = clock()
         # The second look, once the address is gone, is for a command that read it just before.
         while has_tickets(folder, VISIT) and not stopped.is_set():

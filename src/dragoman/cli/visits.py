@@ -6,6 +6,7 @@ however the command ends, so such a gateway is never left behind.
 
 import contextlib
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -24,12 +25,20 @@ from dragoman.store import LOCK_FILE
 KEY_VARIABLE = "DRAGOMAN_KEY"
 VISIT, BATCH = "visit", "batch"
 
+_ORIGIN = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Access:
     origin: str
     key: str = field(repr=False)
     is_admin: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.key.isprintable():
+            raise CommandError(
+                f"the key holds a line break or another invisible character; set {self.variable}"
+            )
 
     @property
     def variable(self) -> str:
@@ -99,6 +108,8 @@ def running_gateway(common: Common, any_key: bool = False) -> Access | None:
     if not (common.url or is_served(folder)):
         return None
     origin = (common.url or places.address_file(folder).read_text()).rstrip("/")
+    if not _ORIGIN.fullmatch(origin):
+        raise CommandError("--url: expected an address such as http://127.0.0.1:8400, with no password")
     key, own = places.existing_admin_key(folder), os.environ.get(KEY_VARIABLE, "").strip()
     if any_key and own and own != key:
         return Access(origin, own, is_admin=False)
