@@ -86,8 +86,8 @@ class HttpBody:
         writer = StreamWriter(protocol, asyncio.get_running_loop())
         address.headers["Content-Length"] = str(len(data))
         await writer.write_headers(address.request_line, address.headers)
-        if len(data) > 2**16:
-            writer.send_headers()  # Or the body would be copied to join them.
+        if len(data) > 2**20:  # Less is cheaper to copy behind them than to send by itself.
+            writer.send_headers()
         await writer.write(data, drain=False)
         while True:
             message, self._content = await protocol.read()

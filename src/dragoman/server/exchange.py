@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import string
 import time
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -44,7 +45,7 @@ _BUDGET_HEADERS = {
     "project": ("X-Project-Budget-Limit-USD", "X-Project-Budget-Remaining-USD", "X-Project-Budget-Warning"),
     "gateway": ("X-Budget-Limit-USD", "X-Credit-Balance-USD", "X-Budget-Warning"),
 }
-_PLAIN_REPORT = re.compile(r"[\w.\[\]]+(?:, [\w.\[\]]+)*", re.ASCII)
+_PLAIN = f"{string.ascii_letters}{string.digits}_.[]".encode()
 _INDEX = re.compile(r"\[\d+]")
 
 
@@ -268,8 +269,8 @@ def _report(paths: Collection[str]) -> str:
     text = ", ".join(paths)
     if (
         len(text) <= _MAX_REPORT_LENGTH // 3
-        and _PLAIN_REPORT.fullmatch(text)
-        and text.count(",") < len(paths)
+        and text.isascii()
+        and not "".join(paths).encode().translate(None, _PLAIN)
     ):
         return text
     if len(text) > _MAX_REPORT_LENGTH // 3:

@@ -244,7 +244,10 @@ def as_object(text: str) -> Raw | None:
 
 def readable(json: bytes) -> str:
     """JSON as text for a model, which reads `é` more easily than its escape."""
-    return (encode(decode_any(json)) if b"\\u" in json else checked(json, "")).decode()
+    try:
+        return (encode(decode_any(json)) if b"\\u" in json else json).decode()
+    except UnicodeDecodeError:
+        raise malformed("", "not valid UTF-8") from None
 
 
 def to_json(value: Any) -> Any:
