@@ -147,7 +147,9 @@ class Registry:
 
 
 def _rows(query: Any, connection: Connection) -> list[dict[str, Any]]:
-    return [{str(name): value for name, value in row.items()} for row in connection.execute(query).mappings()]
+    result = connection.execute(query)
+    names = list(map(str, result.keys()))
+    return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 def _read_since(known: int, connection: Connection) -> tuple[int, list[Record], list[str]]:

@@ -45,7 +45,8 @@ def scaled(estimate: Modalities, total: int) -> Modalities:
 
 
 def _utf8_size(text: Prose) -> int:
-    return len(decoded(text).encode())
+    plain = decoded(text)
+    return len(plain if plain.isascii() else plain.encode())
 
 
 def _size(parts: list[Part]) -> int:

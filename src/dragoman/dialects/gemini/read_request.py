@@ -62,12 +62,12 @@ def read_request(body: bytes, model: str, stream: bool) -> Request:
 
 def read_count_request(body: bytes, model: str) -> Request:
     count = read_body(body, wire.CountRequest)
+    request = _convert(count.generateContentRequest or count, model, False)
     if count.generateContentRequest:
-        request = _convert(count.generateContentRequest, model, False)
-        _keep_unknown(request, ((), count))
-        return request
-    # Vertex takes the system instruction and tools beside `contents`, and they count too.
-    return read_request(body, model, False)
+        count.generateContentRequest = count.contents = count.model = None
+        for name, value in to_json(count).items():
+            request.extras = extend(request.extras, NAME, (name,), value)
+    return request
 
 
 def read_prefix(body: wire.GenerateRequest, model: str) -> Request:

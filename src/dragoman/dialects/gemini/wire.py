@@ -168,10 +168,10 @@ class GenerateRequest(Wire):
     model: str | None = None
 
 
-class CountRequest(Wire):
-    contents: list[Content] | None = None
+class CountRequest(GenerateRequest):
+    """Vertex takes the system instruction and tools beside `contents`, and they count too."""
+
     generateContentRequest: GenerateRequest | None = None
-    model: str | None = None
 
 
 class EmbedConfig(Wire):
