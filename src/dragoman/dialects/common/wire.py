@@ -47,8 +47,13 @@ class Wire(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True,
         return self.unknown.get(name) if self.unknown else None
 
 
-# Media makes a body large. Skipping over it twice would cost more than decoding the text around it.
-LARGE_BODY = 2**20
+_LARGE_BODY = 2**20
+
+
+def is_mostly_media(body: bytes) -> bool:
+    """Then skipping over it twice would cost more than decoding the text around it. Base64 has no spaces."""
+    middle = len(body) // 2
+    return len(body) >= _LARGE_BODY and b" " not in body[middle : middle + 1024]
 
 
 def decode(body: bytes | Raw, kind: type[T], path: str = "", *, protobuf: bool = False) -> T:

@@ -12,7 +12,6 @@ from dragoman.dialects.common import openai_style
 from dragoman.dialects.common.envelopes import unseal
 from dragoman.dialects.common.media import linked, read_base64_or_url, read_string, read_url
 from dragoman.dialects.common.wire import (
-    LARGE_BODY,
     MAX_NESTING,
     TOO_DEEP,
     as_prose,
@@ -20,6 +19,7 @@ from dragoman.dialects.common.wire import (
     decode,
     decode_content,
     gather,
+    is_mostly_media,
     mark_essential,
     optional_object,
     readable,
@@ -45,7 +45,7 @@ _CONSTRAINTS = ("previous_response_id", "fusion", "store")
 
 def read_request(body: bytes, policy: str | None = None, session: str | None = None) -> Request:
     """`policy` and `session` are from headers, which the body overrules."""
-    wanted = decode(body, wire.ResponseRequest if len(body) < LARGE_BODY else wire.LargeResponseRequest)
+    wanted = decode(body, wire.LargeResponseRequest if is_mostly_media(body) else wire.ResponseRequest)
     if not wanted.input:
         raise invalid("input", "there is nothing to answer")
     items: Sequence[wire.Item] = (

@@ -26,13 +26,13 @@ from dragoman.dialects.common.openai_style import (
     read_tool_choice,
 )
 from dragoman.dialects.common.wire import (
-    LARGE_BODY,
     as_prose,
     checked,
     decode,
     decode_content,
     encode,
     gather,
+    is_mostly_media,
     mark_essential,
     optional_object,
     to_json,
@@ -68,7 +68,7 @@ _CONSTRAINTS = (
 
 
 def read_request(body: bytes) -> Request:
-    chat = decode(body, wire.ChatRequest if len(body) < LARGE_BODY else wire.LargeChatRequest)
+    chat = decode(body, wire.LargeChatRequest if is_mostly_media(body) else wire.ChatRequest)
     request = Request(
         dialect=NAME,
         model=chat.model,

@@ -5,10 +5,10 @@ from dragoman.core.messages import Extras, Message, Text
 from dragoman.core.requests import OutputFormat, Reasoning, Request
 from dragoman.dialects.common.openai_style import read_effort
 from dragoman.dialects.common.wire import (
-    LARGE_BODY,
     decode,
     extend,
     gather,
+    is_mostly_media,
     mark_essential,
     optional_object,
     present,
@@ -39,7 +39,7 @@ _INCLUDED = {
 
 
 def read_request(body: bytes) -> Request:
-    return from_wire(decode(body, wire.CreateRequest if len(body) < LARGE_BODY else wire.LargeCreateRequest))
+    return from_wire(decode(body, wire.LargeCreateRequest if is_mostly_media(body) else wire.CreateRequest))
 
 
 def from_wire(create: wire.CreateRequest, earlier: int = 0) -> Request:
