@@ -21,7 +21,7 @@ from tests.support.nginx import nginx
 from tests.support.provider import MockProvider
 from tests.support.waiting import eventually
 
-# Longer than it takes to be given up for gone. The docs' figure is from a run with 30.
+# Longer than it takes to be given up for gone.
 OUTAGE_SECONDS = float(os.environ.get("OUTAGE_SECONDS", 12))
 
 pytestmark = needs_fork
