@@ -160,9 +160,14 @@ def test_a_backup_of_an_earlier_revision_is_migrated(tmp_path):
         assert connection.exec_driver_sql("SELECT count(member) FROM batches").scalar() == 0
 
 
-def test_lost_content_is_reported_and_the_rest_is_saved(origin, tmp_path):
+@pytest.mark.parametrize("bytes_left", [None, 0, 1])
+def test_lost_content_is_reported_and_the_rest_is_saved(origin, tmp_path, bytes_left):
     shutil.copytree(origin.folder, tmp_path / "data")
-    next((tmp_path / "data/blobs").glob("*/1")).unlink()
+    segment = next((tmp_path / "data/blobs").glob("*/1"))
+    if bytes_left is None:
+        segment.unlink()
+    else:
+        segment.write_bytes(segment.read_bytes()[:bytes_left])
     done = run(tmp_path, "backup", "saved")
     assert done.returncode == 3 and "left out: 1" in done.stderr
     assert copying.unpack(tmp_path / "saved", tmp_path / "snapshot") == ADMIN_KEY

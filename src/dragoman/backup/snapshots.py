@@ -15,7 +15,7 @@ from dragoman.resources import shared_turns
 from dragoman.resources.taped_turns import TapedTurns
 from dragoman.resources.turn_index import Entry
 from dragoman.store.blobs import Blobs
-from dragoman.store.database import Database, StoreError, engine_for, insert_rows, sqlite_engine
+from dragoman.store.database import Database, engine_for, insert_rows, sqlite_engine
 from dragoman.store.schema import files, journals, settings, turn_contents, turn_names, turns
 from dragoman.store.site import DATABASE_FILE, Site
 
@@ -29,13 +29,8 @@ class Segment(NamedTuple):
 
     async def read(self, blobs: Blobs) -> bytes | None:
         """None if it is not there, or not whole."""
-        try:
-            data = await anext(blobs.read(self.blob, [0] * self.number + [self.size]), b"")
-        except StoreError as error:
-            if isinstance(error.__context__, FileNotFoundError):
-                return None
-            raise
-        return data if len(data) == self.size else None
+        data = await blobs.find_segment(self.blob, self.number)
+        return data[: self.size] if data is not None and len(data) >= self.size else None
 
 
 @contextlib.contextmanager

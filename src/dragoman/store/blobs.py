@@ -82,6 +82,12 @@ class Blobs:
                 yield _whole(bytes(data), size - max(start, 0))
             start -= size
 
+    async def find_segment(self, blob: str, index: int) -> bytes | None:
+        """Whatever is stored of one, which may be damaged."""
+        with _reported(), contextlib.suppress(FileNotFoundError):
+            return bytes(await (await self.store.get_async(f"{blob}/{index}")).bytes_async())
+        return None
+
     def open(self, blob: str, sizes: Sequence[int]) -> io.BufferedReader:
         """For libraries that seek. It blocks, so use it in a thread."""
         return io.BufferedReader(_SegmentFile(self.store, blob, sizes))
