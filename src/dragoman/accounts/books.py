@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from dragoman.accounts.alerts import Alerts
 from dragoman.accounts.directory import Directory
@@ -17,9 +17,9 @@ from dragoman.catalog.config import Config
 from dragoman.cluster.claims import Claims
 from dragoman.cluster.membership import Cluster
 from dragoman.cluster.tasks import background
-from dragoman.store.database import Database, StoreError, engine_for, insert_rows
-from dragoman.store.schema import settings
-from dragoman.store.site import Site
+from dragoman.store import settings
+from dragoman.store.database import Database, StoreError, engine_for
+from dragoman.store.site import LEDGER_JOURNAL, Site
 
 
 class AdminKey(Struct, frozen=True):
@@ -56,11 +56,11 @@ async def open_books(site: Site, admin: AdminKey, config: Config) -> AsyncIterat
         cluster = Cluster(database, site.shared, works=not site.errand)
         await stack.enter_async_context(cluster.joined())
         claims = stack.enter_context(contextlib.closing(Claims(cluster)))
-        ledger = Ledger(site.home / "journal", cluster, config.log)
+        ledger = Ledger(site.home / LEDGER_JOURNAL, cluster, config.log)
         stack.push_async_callback(ledger.close)
         await ledger.flush()
         for home in site.abandoned_homes():
-            await ledger.fold_abandoned(home / "journal")
+            await ledger.fold_abandoned(home / LEDGER_JOURNAL)
             await cluster.succeed(home, moving_in=False)
         await cluster.succeed(site.home, moving_in=True)
         directory = Directory(admin_digest)
@@ -83,6 +83,5 @@ async def open_books(site: Site, admin: AdminKey, config: Config) -> AsyncIterat
 
 
 def _agree_on_admin(admin: AdminKey, connection: Connection) -> str:
-    ending = f"ON CONFLICT (name) DO {'UPDATE SET value = excluded.value' if admin.chosen else 'NOTHING'}"
-    insert_rows(connection, settings, [("admin_digest", digest(admin.secret))], ending)
-    return str(connection.scalar(select(settings.c.value).where(settings.c.name == "admin_digest")))
+    settings.set_admin_digest(connection, digest(admin.secret), replacing=admin.chosen)
+    return str(settings.admin_digest(connection))

@@ -9,13 +9,15 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from dragoman.accounts.records import digest
-from dragoman.backup import BackupError, archive, snapshots, tables, targets
+from dragoman.backup import BackupError, archive, snapshots, targets
 from dragoman.backup.journals import ask_nodes_to_fold
 from dragoman.catalog.config import LogConfig
+from dragoman.store import settings
 from dragoman.store.blobs import Blobs
+from dragoman.store.database import revision_of
 from dragoman.store.disk import sync
 from dragoman.store.migrations import upgrade
-from dragoman.store.site import NODE_FOLDER, Site
+from dragoman.store.site import BLOBS_FOLDER, NODE_FOLDER, Site
 
 _MOST_SNAPSHOTS = 5
 
@@ -48,8 +50,8 @@ async def back_up(
                     snapshot = await snapshots.take(site, source, attempt, log)
                     with snapshots.opened(snapshot) as connection:
                         if admin_key and not site.database_url:
-                            snapshots.set_admin_digest(connection, digest(admin_key))
-                        in_use = saved and digest(saved) == snapshots.admin_digest(connection)
+                            settings.set_admin_digest(connection, digest(admin_key))
+                        in_use = saved and digest(saved) == settings.admin_digest(connection)
                         vanished, lost = await _add_segments(connection, Blobs(site), writer, seen)
                     if not (vanished and left):
                         writer.finish(snapshot, saved if in_use else None)
@@ -82,7 +84,7 @@ def unpack(path: Path, snapshot: Path) -> str | None:
     """Checks the backup, and brings its snapshot up to this release. Returns its admin key, if any."""
     key = archive.unpack_snapshot(path, snapshot)
     with snapshots.opened(snapshot) as connection:
-        if tables.revision_of(connection) is None:
+        if revision_of(connection) is None:
             raise BackupError(f"{path} is damaged: its database is not a gateway's")
         upgrade(connection)
     return key
@@ -104,7 +106,7 @@ async def restore(site: Site, path: Path, snapshot: Path) -> None:
 async def move(site: Site, log: LogConfig, admin_key: str | None) -> list[str]:
     """From the site's folder, which the caller has locked, to its database and bucket."""
     origin, lost = Site(site.folder), 0
-    in_place = not (site.folder / "blobs").is_dir()  # A gateway on SQLite may use a bucket too.
+    in_place = not (site.folder / BLOBS_FOLDER).is_dir()  # A gateway on SQLite may use a bucket too.
 
     async def content() -> targets.Content:
         nonlocal lost
@@ -120,7 +122,7 @@ async def move(site: Site, log: LogConfig, admin_key: str | None) -> list[str]:
         snapshot = await snapshots.take(origin, source, scratch, log)
         if admin_key:
             with snapshots.opened(snapshot) as connection:
-                snapshots.set_admin_digest(connection, digest(admin_key))
+                settings.set_admin_digest(connection, digest(admin_key))
         await targets.fill_cluster(site, snapshot, content(), in_place)
         (site.folder / NODE_FOLDER).mkdir(mode=0o700)  # Its old data can no longer be served by mistake.
     return _lost(lost)

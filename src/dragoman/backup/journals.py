@@ -15,10 +15,10 @@ from dragoman.catalog.config import LogConfig
 from dragoman.cluster import bells, roster
 from dragoman.cluster.membership import Cluster
 from dragoman.resources import shared_turns
-from dragoman.store.database import Database, insert_rows
-from dragoman.store.journal import fold_abandoned
-from dragoman.store.schema import journals, members
-from dragoman.store.site import NODE_FOLDER, Site
+from dragoman.store.database import Database
+from dragoman.store.journal import FILE_PATTERN, fold_abandoned, position_of, set_position
+from dragoman.store.schema import members
+from dragoman.store.site import LEDGER_JOURNAL, NODE_FOLDER, TURNS_JOURNAL, WORKERS_FOLDER, Site
 
 _TOPICS: tuple[roster.Topic, ...] = ("ledger", "turns")
 _PATIENCE_SECONDS = 12  # Long enough for the others to take a silent worker for gone.
@@ -48,9 +48,9 @@ class OpenJournals:
 
     def __init__(self, site: Site, stack: contextlib.ExitStack) -> None:
         self._files: list[tuple[Path, IO[bytes], int]] = []
-        for home in (f"{NODE_FOLDER}/*/",) if site.database_url else ("", "workers/*/"):
-            for kind in ("journal", "turns"):
-                for path in sorted(site.folder.glob(f"{home}{kind}/{'[0-9]' * 20}*.jsonl")):
+        for home in (f"{NODE_FOLDER}/*/",) if site.database_url else ("", f"{WORKERS_FOLDER}/*/"):
+            for kind in (LEDGER_JOURNAL, TURNS_JOURNAL):
+                for path in sorted(site.folder.glob(f"{home}{kind}/{FILE_PATTERN}")):
                     with contextlib.suppress(FileNotFoundError):  # It has been folded.
                         file = stack.enter_context(path.open("rb"))
                         self._files.append((path, file, os.fstat(file.fileno()).st_size))
@@ -62,23 +62,19 @@ class OpenJournals:
     async def fold_into(self, snapshot: Database, scratch: Path, config: LogConfig) -> None:
         ledger = Ledger(scratch / "ledger", Cluster(snapshot), config)
         folds: dict[str, Callable[[Path], Awaitable[None]]] = {
-            "journal": ledger.fold_abandoned,
-            "turns": partial(fold_abandoned, database=snapshot, fold=shared_turns.fold),
+            LEDGER_JOURNAL: ledger.fold_abandoned,
+            TURNS_JOURNAL: partial(fold_abandoned, database=snapshot, fold=shared_turns.fold),
         }
         try:
             for path, file, size in self._files:
                 (folder := scratch / path.parent.name).mkdir(exist_ok=True)
                 whole = _copy(file, size, folder / path.name)
-                position = max(whole, snapshot.transact(partial(_position, path.name)))
+                position = max(whole, snapshot.transact(partial(position_of, path.name)))
                 await folds[folder.name](folder)
                 # The original may meet the restored data, when a node starts on its old folder.
-                snapshot.transact(partial(insert_rows, table=journals, rows=[(path.name, position)]))
+                snapshot.transact(partial(set_position, path.name, position))
         finally:
             await ledger.close()
-
-
-def _position(name: str, connection: Connection) -> int:
-    return connection.scalar(select(journals.c.folded).where(journals.c.name == name)) or 0
 
 
 def _copy(file: IO[bytes], size: int, path: Path) -> int:

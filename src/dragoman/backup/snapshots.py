@@ -12,14 +12,13 @@ from dragoman.backup import BackupError, tables
 from dragoman.backup.journals import OpenJournals
 from dragoman.catalog.config import LogConfig
 from dragoman.resources import shared_turns
-from dragoman.resources.taped_turns import TapedTurns
+from dragoman.resources.taped_turns import TAPE_MARK, TapedTurns
 from dragoman.resources.turn_index import Entry
 from dragoman.store.blobs import Blobs
-from dragoman.store.database import Database, engine_for, insert_rows, sqlite_engine
-from dragoman.store.schema import files, journals, settings, turn_contents, turn_names, turns
-from dragoman.store.site import DATABASE_FILE, Site
-
-TAPE_FOLDER = "conversations"
+from dragoman.store.database import Database, engine_for, revision_of, sqlite_engine
+from dragoman.store.journal import forget_position
+from dragoman.store.schema import files, turn_contents, turn_names, turns
+from dragoman.store.site import DATABASE_FILE, TAPE_FOLDER, Site
 
 
 class Segment(NamedTuple):
@@ -56,22 +55,12 @@ def segments(snapshot: Connection, blob: str | None = None) -> Iterator[Segment]
         last = name
 
 
-def admin_digest(snapshot: Connection) -> str | None:
-    found: str | None = snapshot.scalar(select(settings.c.value).where(settings.c.name == "admin_digest"))
-    return found
-
-
-def set_admin_digest(snapshot: Connection, digest: str) -> None:
-    ending = "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-    insert_rows(snapshot, settings, [("admin_digest", digest)], ending)
-
-
 @contextlib.contextmanager
 def source_of(site: Site) -> Iterator[Database]:
     if not site.database_url and not (site.folder / DATABASE_FILE).is_file():
         raise BackupError(f"{site.folder} holds no gateway's data; check --data-dir")
     with contextlib.closing(Database(engine_for(site))) as database:
-        if site.database_url and database.transact(tables.revision_of) is None:
+        if site.database_url and database.transact(revision_of) is None:
             raise BackupError("The database holds no gateway's data; check its URL")
         yield database
 
@@ -98,7 +87,7 @@ def _copy_rows(site: Site, source: Engine, snapshot: Engine, stack: contextlib.E
         with source.begin() as connection:
             if site.database_url:
                 tables.allow_pauses(connection)
-            revision = tables.revision_of(connection)  # The first read fixes the moment.
+            revision = revision_of(connection)  # The first read fixes the moment.
             if revision is None:
                 raise BackupError(f"{site.folder / DATABASE_FILE} holds no gateway's data")
             if unfolded.all_exist():
@@ -117,8 +106,8 @@ def _tidy(snapshot: Connection) -> None:
     """Addresses on a tape mean nothing elsewhere, and what has expired may have lost its content."""
     now = time.time()
     snapshot.exec_driver_sql("PRAGMA secure_delete = ON")
+    forget_position(TAPE_MARK, snapshot)
     for statement in (
-        delete(journals).where(journals.c.name == "turns"),
         delete(turns).where(or_(turns.c.expires_at <= now, turns.c.id.not_in(select(turn_contents.c.id)))),
         delete(turn_contents).where(turn_contents.c.id.not_in(select(turns.c.id))),
         delete(turn_names).where(turn_names.c.turn.not_in(select(turns.c.id))),

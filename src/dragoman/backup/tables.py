@@ -6,7 +6,6 @@ Values pass as the drivers give them, so JSON keeps its text, and JSON's null st
 from collections.abc import Iterable
 from typing import Any
 
-from alembic.runtime.migration import MigrationContext
 from sqlalchemy import JSON, Connection, MetaData, Table, inspect
 
 from dragoman.store.database import is_postgres
@@ -17,10 +16,6 @@ _LEFT_OUT = {"alembic_version", *(table.name for table in COORDINATION)}
 # A gateway fills these by starting, or by being looked at.
 _INCIDENTAL = ("settings", "console_sessions", "journals")
 _SEQUENCES = {"requests": "'request_numbers'", "audit": "pg_get_serial_sequence('audit', 'seq')"}
-
-
-def revision_of(connection: Connection) -> str | None:
-    return MigrationContext.configure(connection).get_current_revision()
 
 
 def hold_data(connection: Connection) -> bool:

@@ -16,11 +16,19 @@ from dragoman.store.database import StoreError, engine_for, lock
 from dragoman.store.disk import sync
 from dragoman.store.migrations import upgrade
 from dragoman.store.schema import members, metadata
-from dragoman.store.site import DATABASE_FILE, Site
+from dragoman.store.site import (
+    BLOBS_FOLDER,
+    DATABASE_FILE,
+    LEDGER_JOURNAL,
+    TAPE_FOLDER,
+    TURNS_JOURNAL,
+    WORKERS_FOLDER,
+    Site,
+)
 
 Content = AsyncIterator[tuple[Segment, bytes]]
 
-_DATA = (f"{DATABASE_FILE}*", "blobs", "journal", "turns", snapshots.TAPE_FOLDER, "workers")
+_DATA = (f"{DATABASE_FILE}*", BLOBS_FOLDER, LEDGER_JOURNAL, TURNS_JOURNAL, TAPE_FOLDER, WORKERS_FOLDER)
 
 
 def _data_in(folder: Path) -> list[Path]:

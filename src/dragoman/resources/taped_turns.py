@@ -7,16 +7,17 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection
 
 from dragoman.core.turns import Turn
 from dragoman.resources import turn_index
 from dragoman.resources.turn_index import Entry
-from dragoman.store.database import Database, StoreError, insert_rows
-from dragoman.store.schema import journals, turns
+from dragoman.store.database import Database, StoreError
+from dragoman.store.journal import position_of, set_position
+from dragoman.store.schema import turns
 from dragoman.store.tape import Tape
 
-_MARK = "turns"  # Its row among the journals.
+TAPE_MARK = "turns"  # The name of its position among the journals'.
 _INDEX_SECONDS = 2
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -34,8 +35,7 @@ class TapedTurns:
 
     @classmethod
     async def open(cls, folder: Path, database: Database) -> "TapedTurns":
-        query = select(journals.c.folded).where(journals.c.name == _MARK)
-        indexed = await database.read(lambda open: open.scalar(query)) or 0
+        indexed = await database.read(partial(position_of, TAPE_MARK))
         opened = cls(database, Tape(folder, indexed))
         for note in opened.tape.notes(indexed):
             with contextlib.suppress(msgspec.DecodeError):  # A power cut can leave a block of zeros.
@@ -139,6 +139,4 @@ class TapedTurns:
 
 def _index(entries: list[Entry], end: int, connection: Connection) -> None:
     turn_index.add(entries, connection)
-    insert_rows(
-        connection, journals, [(_MARK, end)], "ON CONFLICT (name) DO UPDATE SET folded = excluded.folded"
-    )
+    set_position(TAPE_MARK, end, connection)

@@ -14,9 +14,7 @@ from dragoman.resources.turn_index import Entry
 from dragoman.store.database import Database
 from dragoman.store.journal import fold_abandoned
 from dragoman.store.schema import turn_contents, turns
-from dragoman.store.site import Site
-
-_TAPE, _JOURNAL = "conversations", "turns"
+from dragoman.store.site import TAPE_FOLDER, TURNS_JOURNAL, Site
 
 
 class TurnStore(Protocol):
@@ -44,14 +42,14 @@ class TurnStore(Protocol):
 async def open_turn_store(site: Site, cluster: Cluster) -> TurnStore:
     database = cluster.database
     for home in (site.home, *site.abandoned_homes()):
-        await fold_abandoned(home / _JOURNAL, database, shared_turns.fold)
+        await fold_abandoned(home / TURNS_JOURNAL, database, shared_turns.fold)
     if not site.shared:
-        taped = await TapedTurns.open(site.home / _TAPE, database)
+        taped = await TapedTurns.open(site.home / TAPE_FOLDER, database)
         await _move_to_tape(database, taped)
         return taped
-    if (site.home / _TAPE).is_dir():
-        await _move_to_rows(database, await TapedTurns.open(site.home / _TAPE, database))
-    return SharedTurns(site.home / _JOURNAL, cluster)
+    if (site.home / TAPE_FOLDER).is_dir():
+        await _move_to_rows(database, await TapedTurns.open(site.home / TAPE_FOLDER, database))
+    return SharedTurns(site.home / TURNS_JOURNAL, cluster)
 
 
 async def _move_to_tape(database: Database, taped: TapedTurns) -> None:

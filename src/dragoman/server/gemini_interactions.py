@@ -16,6 +16,7 @@ from dragoman.dialects.gemini.interactions.read_request import not_supported, re
 from dragoman.dialects.gemini.interactions.wire import NAME, Create
 from dragoman.dialects.gemini.interactions.write_reply import InteractionWriter, begun
 from dragoman.resources.conversations import Missing
+from dragoman.server import gemini_api
 from dragoman.server.exchange import Exchange
 from dragoman.server.generating import generate
 from dragoman.server.keeping import not_storing, stream_again
@@ -109,7 +110,7 @@ async def _refuse_agents(_: Exchange) -> NoReturn:
 
 API = Api(
     interactions.CLIENT,
-    "(?:/gemini)?/v1(?:beta|alpha)?",
+    gemini_api.API.prefix,
     (
         Route("POST", "/interactions", _create),
         Route("GET", "/interactions/{id}", _get),

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from dragoman.store.buckets import open_bucket
 from dragoman.store.database import StoreError
 from dragoman.store.disk import sync
-from dragoman.store.site import Site
+from dragoman.store.site import BLOBS_FOLDER, Site
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
@@ -59,7 +59,7 @@ class Blobs:
 
         if self._site.storage_url:
             return open_bucket(self._site.storage_url)
-        (folder := self._site.folder / "blobs").mkdir(mode=0o700, exist_ok=True)
+        (folder := self._site.folder / BLOBS_FOLDER).mkdir(mode=0o700, exist_ok=True)
         return LocalStore(folder, automatic_cleanup=True)
 
     async def check(self) -> None:
@@ -72,7 +72,9 @@ class Blobs:
         with _reported():
             await self.store.put_async(f"{blob}/{index}", data, use_multipart=False)
             if not self._site.storage_url:  # Or its record could outlive it in a power cut.
-                await asyncio.to_thread(_sync_with_folders, self._site.folder / "blobs" / blob / str(index))
+                await asyncio.to_thread(
+                    _sync_with_folders, self._site.folder / BLOBS_FOLDER / blob / str(index)
+                )
 
     async def read(self, blob: str, sizes: Sequence[int], start: int = 0) -> AsyncIterator[bytes]:
         for index, size in enumerate(sizes):

@@ -97,7 +97,7 @@ class Database:
         return _transact(self._writing_engine, change)
 
     async def migrate(self) -> None:
-        if await self.read(_revision) != REVISION:
+        if await self.read(revision_of) != REVISION:
             from dragoman.store.migrations import upgrade
 
             await self.write(upgrade)
@@ -137,7 +137,7 @@ def lock(connection: Connection, *names: str) -> None:
         connection.exec_driver_sql(statement, (sorted(map(lock_number, names)),))
 
 
-def _revision(connection: Connection) -> str | None:
+def revision_of(connection: Connection) -> str | None:
     if not sqlalchemy.inspect(connection).has_table("alembic_version"):
         return None
     return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()

@@ -19,6 +19,8 @@ from dragoman.store.schema import journals
 Fold = Callable[[Connection, bytes], None]
 Mark = tuple[str, int]  # A file's name, and a length.
 
+FILE_PATTERN = "[0-9]" * 20 + "*.jsonl"
+
 _FILE_BYTES = 16 * 2**20
 _BYTES_PER_FOLD = 2 * 2**20
 _FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
@@ -41,7 +43,7 @@ class Journal:
         self._open_next()
 
     def _files(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]" * 20 + "*.jsonl"))
+        return sorted(self._folder.glob(FILE_PATTERN))
 
     def _open_next(self) -> None:
         # A name is never used twice, by any worker, as the database may still hold a position for it.
@@ -91,7 +93,7 @@ class Journal:
                     pass
                 if path.name != current:
                     path.unlink()
-                    self._database.transact(partial(_forget, path.name))
+                    self._database.transact(partial(forget_position, path.name))
         except OSError as error:
             raise StoreError(f"The gateway cannot read its ledger: {error.strerror}") from None
         self._folded = mark
@@ -99,7 +101,7 @@ class Journal:
     def _fold_some(self, path: Path, end: int, connection: Connection) -> bool:
         """Returns whether more is left."""
         lock(connection, f"journal {path.name}")  # A commit whose answer was lost may still be under way.
-        start = connection.scalar(select(journals.c.folded).where(journals.c.name == path.name)) or 0
+        start = position_of(path.name, connection)
         with path.open("rb") as file:
             file.seek(start)
             data = file.read(max(min(end - start, _BYTES_PER_FOLD), 0))
@@ -107,8 +109,7 @@ class Journal:
         # Half a line is one that was being written at a crash or on a full disk: no reply rests on it.
         whole = data.rfind(b"\n") + 1
         if whole:
-            ending = "ON CONFLICT (name) DO UPDATE SET folded = excluded.folded"
-            insert_rows(connection, journals, [(path.name, start + whole)], ending)
+            set_position(path.name, start + whole, connection)
             self._fold(connection, data[:whole])  # Last, as it locks rows that every worker wants.
         return bool(whole) and start + whole < end
 
@@ -125,5 +126,15 @@ async def fold_abandoned(folder: Path, database: Database, fold: Fold) -> None:
             await journal.flush()
 
 
-def _forget(name: str, connection: Connection) -> None:
+def position_of(name: str, connection: Connection) -> int:
+    """How much of a file the database has taken in."""
+    return connection.scalar(select(journals.c.folded).where(journals.c.name == name)) or 0
+
+
+def set_position(name: str, position: int, connection: Connection) -> None:
+    ending = "ON CONFLICT (name) DO UPDATE SET folded = excluded.folded"
+    insert_rows(connection, journals, [(name, position)], ending)
+
+
+def forget_position(name: str, connection: Connection) -> None:
     connection.execute(delete(journals).where(journals.c.name == name))

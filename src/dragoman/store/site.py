@@ -5,7 +5,9 @@ from pathlib import Path
 from msgspec import Struct
 
 DATABASE_FILE = "dragoman.db"
-NODE_FOLDER = "node"
+NODE_FOLDER, WORKERS_FOLDER, BLOBS_FOLDER = "node", "workers", "blobs"
+# In each worker's home.
+LEDGER_JOURNAL, TURNS_JOURNAL, TAPE_FOLDER = "journal", "turns", "conversations"
 
 
 class Site(Struct, frozen=True):
@@ -28,7 +30,7 @@ class Site(Struct, frozen=True):
     @property
     def _homes(self) -> Path:
         # Apart for each kind of database, or one's journals would be folded into the other.
-        return self.folder / (NODE_FOLDER if self.database_url else "workers")
+        return self.folder / (NODE_FOLDER if self.database_url else WORKERS_FOLDER)
 
     @property
     def home(self) -> Path:
